@@ -3,6 +3,7 @@
 #include "formats/caffe/caffe.h"
 #include "formats/hdf5/hdf5.h"
 #include "formats/idx/idx.h"
+#include "formats/mxnet/params.h"
 #include "formats/npy/npy.h"
 #include "formats/onnx/onnx.h"
 #include "formats/text/text.h"
@@ -35,6 +36,8 @@ static hd_status bundle_of_one(hd_tensor *tensor, hd_bundle **out, hd_error **er
 static hd_status parse_bundle(const hd_buffer *bytes, hd_bundle **out, hd_error **err) {
     if (hd_is_zip(bytes->data, bytes->size))
         return hd_npz_parse(bytes->data, bytes->size, NULL, out, err);
+    if (hd_is_mxnet_params(bytes->data, bytes->size))
+        return hd_mxnet_params_parse(bytes->data, bytes->size, out, err);
     hd_tensor *tensor;
     HD_TRY(parse_lone_array(bytes, &tensor, err));
     return bundle_of_one(tensor, out, err);
@@ -71,9 +74,11 @@ hd_status hd_bundle_save(const hd_bundle *bundle, const char *path, hd_error **e
         return hd_npz_save(bundle, path, err);
     if (hd_ends_with(path, ".h5"))
         return hd_hdf5_save(bundle, path, err);
+    if (hd_ends_with(path, ".params"))
+        return hd_mxnet_params_save(bundle, path, err);
     if (!hd_ends_with(path, ".npy"))
-        return hd_fail(err, HD_E_ARGUMENT, "%s: arrays are saved as .npz, .npy or .h5; change the extension",
-                       path);
+        return hd_fail(err, HD_E_ARGUMENT,
+                       "%s: arrays are saved as .npz, .npy, .h5 or .params; change the extension", path);
     if (hd_bundle_count(bundle) != 1)
         return hd_fail(err, HD_E_ARGUMENT, "%s: an .npy file holds one array, and there are %zu; use .npz",
                        path, hd_bundle_count(bundle));
