@@ -18,6 +18,7 @@ enum { HD_PART_COUNT = 3 };
 typedef struct hd_variation {
     uint32_t augment;
     uint64_t key;
+    uint64_t epoch_key; /* for draws that the samples of an epoch share */
 } hd_variation;
 
 /* Numbered samples. Any number of threads may fetch at once. */

@@ -56,7 +56,7 @@ static hd_status fill(void *user, int64_t step, const atomic_bool *stopping, hd_
         int64_t index = loader->order ? loader->order[at] : at;
         index = part->indices ? part->indices[index] : index;
         hd_variation variation = {loader->settings.training ? dataset->augment : 0,
-                                  hd_random_bits(augment_key, (uint64_t)index)};
+                                  hd_random_bits(augment_key, (uint64_t)index), augment_key};
         HD_TRY(part->source->fetch(part->source, dataset, index, variation, sample,
                                    dataset->samples_are_targets ? NULL : target, err));
         if (dataset->samples_are_targets)

@@ -191,7 +191,8 @@ static hd_status take_steps(fitting *run, hd_loader *loader, hd_error **err) {
         double loss;
         HD_TRY(hd_curve_reserve(&trainer->curve, hd_round_up(step + 1, run->steps_per_epoch), err));
         HD_TRY(hd_loader_next(loader, &batch, err));
-        run->lr = hd_schedule_rate(&trainer->options, step, run->schedule_length);
+        run->lr =
+            hd_milestone_rate(&trainer->options, &trainer->conventions.milestones, step, run->schedule_length);
         HD_TRY(hd_trainer_advance(trainer, (hd_tensor *[]){batch.samples, NULL}, batch.targets, run->lr, &loss,
                                   err));
         hd_curve_set_loss(&trainer->curve, step, loss);

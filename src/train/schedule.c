@@ -77,3 +77,16 @@ double hd_schedule_rate(const hd_train_options *options, int64_t step, int64_t l
         index--;
     return options->lr * schedules[index].factor(at);
 }
+
+double hd_milestone_rate(const hd_train_options *options, const hd_milestones *milestones, int64_t step,
+                         int64_t length) {
+    if (milestones->count == 0 || strcmp(options->schedule, "step") != 0 || options->step_size > 0)
+        return hd_schedule_rate(options, step, length);
+    double rate = options->lr, start = milestones->warmup_share;
+    if (step < options->warmup)
+        return rate * (start + (1 - start) * (double)(step + 1) / (double)options->warmup);
+    for (size_t i = 0; i < milestones->count; i++)
+        if ((double)step >= milestones->shares[i] * (double)length)
+            rate *= options->gamma;
+    return rate;
+}

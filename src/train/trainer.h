@@ -8,6 +8,7 @@
 #include "train/curve.h"
 #include "train/loss.h"
 #include "train/optimizer.h"
+#include "train/schedule.h"
 #include "train/settings.h"
 
 /* A parameter that learns. */
@@ -35,6 +36,7 @@ typedef struct hd_conventions {
     bool
         updates_unreached; /* a parameter that the loss does not depend on has a gradient of zero, and decays */
     bool clips_exactly;    /* nothing is added to the norm */
+    hd_milestones milestones;
 } hd_conventions;
 
 struct hd_trainer {
