@@ -39,6 +39,7 @@ target_include_directories(hardy_objects PUBLIC include src)
 target_compile_definitions(hardy_objects PRIVATE HD_VERSION_TEXT="${PROJECT_VERSION}")
 target_link_libraries(hardy_objects PUBLIC hardy_dependencies)
 include(cmake/micro_kernels.cmake)
+include(cmake/gpu_programs.cmake)
 file(CONFIGURE OUTPUT generated/features.def CONTENT "${feature_rows}")
 set_source_files_properties(src/doctor/machine.c PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
 

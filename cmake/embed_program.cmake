@@ -1,0 +1,43 @@
+# cmake -DSOURCE=NAME.cl -DOUTPUT=NAME.c -DCLANG=PATH -P embed_program.cmake
+cmake_minimum_required(VERSION 3.18)
+include(${CMAKE_CURRENT_LIST_DIR}/kernel_text.cmake)
+
+function(quote variable)
+  string(REGEX REPLACE "([\\\"?])" "\\\\\\1" text "${${variable}}")
+  string(REPLACE "\n" "\\n\"\n\"" text "${text}")
+  set(${variable} "\"${text}\"" PARENT_SCOPE)
+endfunction()
+
+get_filename_component(name ${SOURCE} NAME_WE)
+get_filename_component(folder ${OUTPUT} DIRECTORY)
+hardy_kernel_text(${SOURCE} text included)
+hardy_ptx_heading("${text}" heading)
+
+set(ptx "")
+if(EXISTS ${kernel_root}/gpu/ptx/${name}.ptx)
+  file(READ ${kernel_root}/gpu/ptx/${name}.ptx ptx)
+endif()
+string(FIND "${ptx}" "${heading}" current)
+file(WRITE ${folder}/${name}.cl "${text}")
+if(current EQUAL 0)
+  quote(ptx)
+elseif(CLANG)
+  hardy_compile_ptx(${CLANG} "${text}" ${folder}/${name}.cl ptx)
+  quote(ptx)
+else()
+  message(WARNING "The PTX of ${name} is out of date, so CUDA cannot run it: install clang-14 and run `make ptx`")
+  set(ptx NULL)
+endif()
+
+set(doubles false)
+if(text MATCHES "\n#define HD_DOUBLES")
+  set(doubles true)
+endif()
+quote(text)
+file(WRITE ${OUTPUT} "#include \"gpu/programs.h\"\n"
+                     "const hd_gpu_program hd_gpu_program_${name} = {\"${name}\", ${doubles},\n${text},\n${ptx}};\n")
+
+list(TRANSFORM included REPLACE " " "\\\\ ")
+list(JOIN included " " included)
+string(REPLACE " " "\\ " target "${OUTPUT}")
+file(WRITE ${OUTPUT}.d "${target}: ${included}\n")
