@@ -35,6 +35,7 @@ static const hd_kernel *choose(const hd_backend *backend, hd_call *call) {
                                                               hd_choose_local_response,
                                                               hd_choose_fused_map,
                                                               hd_choose_resample,
+                                                              hd_choose_weighted_rows,
                                                               hd_choose_random,
                                                               hd_choose_wide,
                                                               hd_choose_fold,

@@ -27,6 +27,7 @@ const hd_kernel *hd_choose_reduce(hd_call *call);
 const hd_kernel *hd_choose_softmax(hd_call *call);
 const hd_kernel *hd_choose_fused_map(hd_call *call);
 const hd_kernel *hd_choose_resample(hd_call *call);
+const hd_kernel *hd_choose_weighted_rows(hd_call *call);
 const hd_kernel *hd_choose_random(hd_call *call);
 const hd_kernel *hd_choose_wide(hd_call *call);
 const hd_kernel *hd_choose_wide_mat_mul(hd_call *call);

@@ -200,6 +200,9 @@ typedef struct hd_response_block {
     /* Row i of y is the sum of the terms starts[i] .. starts[i + 1] - 1. */                                   \
     X(weighted_rows,                                                                                           \
       (const float *x, const hd_term *terms, const int64_t *starts, int64_t rows, int64_t columns, float *y))  \
+    /* products[t] is the product of y and row rows[t] of x. */                                                \
+    X(row_products,                                                                                            \
+      (const float *x, const int64_t *rows, int64_t count, const float *y, int64_t columns, float *products))  \
     X(depthwise, (const hd_run *run, const float *x, const float *weights, const hd_target *y))                \
     X(grouped, (const hd_run *run, const float *x, const float *weights, const hd_target *y))                  \
     X(few_targets, (const hd_run *run, const float *x, const float *weights, const hd_target *y))              \
