@@ -51,7 +51,8 @@ HD_API void hd_variable_cut(hd_variable *variable);
 /* The same for every result in its history too, which frees that history. */
 HD_API void hd_variable_cut_all(hd_variable *variable);
 
-/* One thread's way of running operators, on the CPU: a mode, a seed, scopes, an error and spare memory. */
+/* One thread's way of running operators: a context, a mode, a seed, scopes, an error and spare memory. On a
+ * context's device, elements stay there until you ask for them, and all tensors still count as the host's. */
 typedef struct hd_tape hd_tape;
 
 typedef struct hd_tape_options {
@@ -76,6 +77,9 @@ HD_API hd_status hd_tape_create(hd_context *context, const hd_tape_options *opti
                                 hd_error **err);
 /* Ends all its scopes. */
 HD_API void hd_tape_release(hd_tape *tape);
+
+/* Later operators run on this context. Variables move between devices as they are needed. */
+HD_API void hd_tape_set_context(hd_tape *tape, hd_context *context);
 
 HD_API uint32_t hd_tape_mode(const hd_tape *tape);
 /* Gives the mode that was in force. */

@@ -13,6 +13,7 @@
 #include "formats/idx/idx.h"
 #include "formats/npy/npy.h"
 #include "formats/text/text.h"
+#include "tensor/twin.h"
 
 static hd_status check_options(const hd_dataset_options *options, hd_error **err) {
     if (!(options->validation_fraction >= 0 && options->validation_fraction < 1))
@@ -167,6 +168,8 @@ hd_status hd_dataset_from_tensors(hd_context *context, hd_tensor *samples, hd_te
     *out = NULL;
     HD_REQUIRE(samples, err);
     HD_REQUIRE(targets, err);
+    HD_TRY(hd_storage_fetch(samples->view.storage, err));
+    HD_TRY(hd_storage_fetch(targets->view.storage, err));
     return create(context, "the data set", &(hd_arrays){.samples = {samples}, .targets = {targets}}, options,
                   out, err);
 }

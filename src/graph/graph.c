@@ -8,6 +8,7 @@
 #include "base/random.h"
 #include "graph/context.h"
 #include "graph/evaluate.h"
+#include "tensor/twin.h"
 
 static hd_status add_value(hd_graph *graph, hd_value_info info, hd_value *out, hd_error **err) {
     if (graph->value_count >= INT32_MAX ||
@@ -24,6 +25,7 @@ static hd_status add_constant(hd_builder *b, hd_tensor *tensor, hd_value *out, h
     hd_value_info info = {.kind = HD_VALUE_CONSTANT, .type = tensor->view.type};
     if (graph->example)
         HD_TRY(add_constant(&graph->example->builder, tensor, &info.example, err));
+    HD_TRY(hd_storage_fetch(tensor->view.storage, err));
     if (tensor->view.storage->device)
         HD_TRY(hd_tensor_place(tensor, NULL, &info.tensor, err));
     else

@@ -10,6 +10,7 @@
 #include "graph/context.h"
 #include "graph/evaluate.h"
 #include "ops/fused.h"
+#include "tensor/twin.h"
 
 /* Somewhere that a value can be read. Only a constant's view has its storage yet. */
 typedef struct location {
@@ -433,6 +434,9 @@ static hd_status transfer(const hd_view *to, const hd_view *from, hd_error **err
 }
 
 hd_status hd_plan_run(const hd_plan *plan, double seconds[], hd_error **err) {
+    for (size_t i = 0; i < plan->buffer_count; i++)
+        if (plan->buffers[i].kind == HD_BUFFER_FIXED)
+            HD_TRY(hd_storage_fetch(plan->buffers[i].storage, err));
     for (size_t i = 0; i < plan->assigned_count; i++)
         plan->assigned[i]->version++;
     for (size_t i = 0; i < plan->step_count; i++) {

@@ -11,7 +11,7 @@ hd_recent_call *hd_recent_entry(hd_recent_call table[], hd_operation is, hd_tens
         return NULL;
     uint64_t hash = (uintptr_t)is.op;
     for (int i = 0; i < input_count; i++) {
-        if (!in[i] || in[i]->view.storage->device)
+        if (!in[i] || in[i]->view.storage->device || in[i]->view.storage->twin_is_ahead)
             return NULL;
         const hd_view *view = &in[i]->view;
         hash = hash * 31 + (uint64_t)view->type.dtype;

@@ -5,7 +5,7 @@
  *   3. lets the kernel `prepare`, once;
  *   4. finds memory for the outputs and the scratch, and from then on only calls `run`.
  *
- * A back end must run Copy, from any strides to any dense ones. View operators never reach it. */
+ * A back end must run Copy, between any strides. View operators never reach it. */
 #ifndef HD_OPS_BACKEND_H
 #define HD_OPS_BACKEND_H
 

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "tensor/seal.h"
 #include "tensor/tensor.h"
+#include "tensor/twin.h"
 
 static uint8_t code_of(hd_dtype dtype) {
     if (dtype == HD_BOOL || dtype == HD_BFLOAT16)
@@ -105,6 +106,7 @@ hd_status hd_tensor_to_dlpack(hd_tensor *tensor, struct DLManagedTensor **out, h
     *out = NULL;
     HD_REQUIRE(tensor, err);
     HD_TRY(hd_check_on_host(tensor, err));
+    HD_TRY(hd_storage_fetch(tensor->view.storage, err));
     if (tensor->view.storage->read_only)
         return hd_fail(
             err, HD_E_ARGUMENT,
@@ -122,6 +124,7 @@ hd_status hd_tensor_to_dlpack_versioned(hd_tensor *tensor, bool read_only,
     *out = NULL;
     HD_REQUIRE(tensor, err);
     HD_TRY(hd_check_on_host(tensor, err));
+    HD_TRY(hd_storage_fetch(tensor->view.storage, err));
     *out = hd_alloc(sizeof **out);
     if (!*out)
         return hd_fail_memory(err);

@@ -79,6 +79,11 @@ void hd_storage_release(hd_storage *storage) {
         return;
     free_derived(storage->derived);
     storage->derived = NULL;
+    if (storage->twin) {
+        hd_storage_release(storage->twin);
+        storage->twin = NULL;
+        storage->twin_is_ahead = false;
+    }
     if (storage->recycler) {
         hd_recycler_give_back(storage);
         return;

@@ -41,6 +41,10 @@ struct hd_storage {
     atomic_bool sealed; /* see seal.h */
     uint64_t digest_when_exposed;
 
+    hd_storage *twin; /* see twin.h */
+    uint64_t twin_version;
+    atomic_bool twin_is_ahead;
+
     struct hd_recycler *recycler; /* takes it back after its last release; see recycler.h */
     hd_storage *next_spare;
 };

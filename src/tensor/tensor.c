@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "tensor/element.h"
 #include "tensor/seal.h"
+#include "tensor/twin.h"
 
 hd_status hd_tensor_adopt(const hd_view *view, hd_tensor **out, hd_error **err) {
     hd_tensor *tensor = *out = hd_alloc_unset(sizeof *tensor);
@@ -128,6 +129,7 @@ static hd_status mirror_on_host(const hd_view *view, hd_view *mirror, hd_error *
 /* Copies between views of one shape, on any devices. */
 static hd_status copy_view(const hd_view *to, const hd_view *from, hd_error **err) {
     size_t size = hd_dtype_size(to->type.dtype);
+    HD_TRY(hd_storage_fetch(from->storage, err));
     if (to->type.dtype == from->type.dtype && hd_is_contiguous(to) && hd_is_contiguous(from) &&
         !(to->storage->device && from->storage->device))
         return hd_storage_transfer(to->storage, (size_t)to->offset * size, from->storage,
@@ -170,6 +172,8 @@ hd_status hd_tensor_convert(const hd_tensor *tensor, hd_dtype dtype, hd_tensor *
 hd_status hd_tensor_place(hd_tensor *tensor, hd_device *device, hd_tensor **out, hd_error **err) {
     if (tensor->view.storage->device != device || !hd_is_contiguous(&tensor->view))
         return copy_to(tensor, device, tensor->view.type.dtype, out, err);
+    *out = NULL;
+    HD_TRY(hd_storage_fetch(tensor->view.storage, err));
     *out = hd_tensor_retain(tensor);
     return HD_OK;
 }
@@ -198,6 +202,7 @@ hd_status hd_tensor_set(hd_tensor *to, const hd_tensor *from, hd_error **err) {
         return hd_fail(err, HD_E_SHAPE,
                        "%s does not broadcast to %s; counted from the last, its sizes must be equal or 1",
                        hd_shape_text(&from->view.type).text, hd_shape_text(&to->view.type).text);
+    HD_TRY(hd_storage_fetch(to->view.storage, err));
     hd_tensor *apart = NULL;
     if (hd_views_overlap(&to->view, &from->view))
         HD_TRY(copy_to(from, NULL, from->view.type.dtype, &apart, err));
@@ -262,8 +267,7 @@ int64_t hd_tensor_count(const hd_tensor *tensor) {
 }
 
 const void *hd_tensor_data(const hd_tensor *tensor) {
-    const hd_view *view = &tensor->view;
-    return view->storage->device || !hd_is_contiguous(view) ? NULL : hd_view_data(view);
+    return hd_is_contiguous(&tensor->view) ? hd_tensor_address(tensor) : NULL;
 }
 
 void *hd_tensor_mutable_data(hd_tensor *tensor) {
@@ -278,9 +282,10 @@ bool hd_tensor_is_writable(const hd_tensor *tensor) {
 }
 
 void *hd_tensor_lend(hd_tensor *tensor) {
-    if (!tensor->view.storage->device)
+    void *address = (void *)hd_tensor_address(tensor);
+    if (address)
         hd_storage_lend(tensor->view.storage);
-    return (void *)hd_tensor_address(tensor);
+    return address;
 }
 
 void hd_tensor_take_back(hd_tensor *tensor) {
@@ -292,7 +297,8 @@ const int64_t *hd_tensor_strides(const hd_tensor *tensor) {
 }
 
 const void *hd_tensor_address(const hd_tensor *tensor) {
-    return tensor->view.storage->device ? NULL : hd_view_data(&tensor->view);
+    hd_storage *storage = tensor->view.storage;
+    return storage->device || hd_storage_fetch(storage, NULL) != HD_OK ? NULL : hd_view_data(&tensor->view);
 }
 
 bool hd_tensor_overlaps(const hd_tensor *a, const hd_tensor *b) {

@@ -4,6 +4,7 @@
 #include "ops/compose.h"
 #include "support/eager.h"
 #include "support/operations.h"
+#include "support/test_device.h"
 
 enum { SEEDS = 6, MOST_RESULTS = MOST_OUTPUTS + HD_SAMPLE_INPUTS };
 
@@ -115,9 +116,19 @@ static void the_tape_agrees_with_the_graph(void **state) {
     hd_context_release(context);
 }
 
+static void so_it_does_on_a_device(void **state) {
+    hd_context *device;
+    assert_ok(test_device_context(&hd_op_mul, &device, ERR)); /* so that tensors cross often */
+    hd_tape_set_context(*state, device);
+    the_tape_agrees_with_the_graph(state);
+    assert_true(test_device_counts_of(device).kernels > (int64_t)hd_op_count() * SEEDS);
+    hd_context_release(device);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TAPE_TEST(the_tape_agrees_with_the_graph),
+        TAPE_TEST(so_it_does_on_a_device),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

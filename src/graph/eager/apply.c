@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "graph/eager/tape.h"
 #include "tensor/element.h"
+#include "tensor/twin.h"
 
 static const char *nearest_operator(const char *name) {
     const char *nearest = hd_op_at(0)->name;
@@ -213,7 +214,9 @@ double hd_item(hd_tape *tape, const hd_variable *x) {
         return NAN;
     const hd_view *view = &x->term.tensor->view;
     if (hd_type_count(&view->type) == 1)
-        return hd_get_real(view, 0);
+        return hd_b_check(&tape->builder, hd_storage_fetch(view->storage, &tape->builder.error))
+                   ? hd_get_real(view, 0)
+                   : NAN;
     hd_b_fail(&tape->builder, HD_E_SHAPE,
               "hd_item needs one element, not %s; reduce or slice the variable first",
               hd_shape_text(&view->type).text);

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/options.h"
 #include "tensor/element.h"
+#include "tensor/twin.h"
 
 enum {
     RANDOM_STATE = 1,
@@ -87,9 +88,9 @@ hd_tensor *hd_tape_read(hd_tape *tape, hd_value value) {
 }
 
 void hd_tape_store(hd_tape *tape, hd_tensor *to, hd_value value) {
-    const hd_tensor *from = hd_tape_read(tape, value);
+    hd_tensor *from = hd_tape_read(tape, value);
     if (from && from != to)
-        hd_b_check(&tape->builder, hd_tensor_set(to, from, &tape->builder.error));
+        hd_b_check(&tape->builder, hd_evaluate_store(&tape->evaluator, to, from, &tape->builder.error));
 }
 
 /* tensors has room for the inputs and then the outputs. */
@@ -113,7 +114,7 @@ static void compute(hd_tape *tape, const hd_node *node, hd_tensor *const offers[
 void hd_tape_make_known(hd_tape *tape, hd_value value) {
     hd_builder *b = &tape->builder;
     const hd_tensor *tensor = hd_tape_read(tape, value);
-    if (!tensor)
+    if (!tensor || !hd_b_check(b, hd_storage_fetch(tensor->view.storage, &b->error)))
         return;
     hd_tape_value *shape = &tape->values[value];
     shape->is_known = true;
@@ -168,7 +169,10 @@ static hd_type type_of(const hd_builder *b, hd_value value) {
 /* A rule that took the elements of a value with a history as constant would lose its gradient. */
 static const hd_view *known(const hd_builder *b, hd_value value) {
     const hd_tape_value *read = &((const hd_tape *)b)->values[value];
-    return read->is_known || !(read->seal || read->term.event) ? &read->term.tensor->view : NULL;
+    const hd_view *view = &read->term.tensor->view;
+    if (!read->is_known && (read->seal || read->term.event))
+        return NULL;
+    return hd_storage_fetch(view->storage, NULL) == HD_OK ? view : NULL;
 }
 
 static bool is_mutable(const hd_builder *b, hd_value value) {
@@ -191,7 +195,8 @@ static hd_status start(hd_tape *tape, const hd_tape_options *options, hd_error *
     hd_tape_set_mode(tape, options->mode);
     tape->evaluator.sightings = hd_alloc_array(HD_SIGHTINGS, sizeof *tape->evaluator.sightings);
     tape->evaluator.recent = hd_alloc_array(HD_RECENT_CALLS, sizeof *tape->evaluator.recent);
-    if (!tape->evaluator.sightings || !tape->evaluator.recent ||
+    tape->evaluator.fallbacks = hd_alloc_array(hd_op_count(), sizeof *tape->evaluator.fallbacks);
+    if (!tape->evaluator.sightings || !tape->evaluator.recent || !tape->evaluator.fallbacks ||
         !HD_RESERVE(tape->values, tape->value_capacity, RANDOM_STATE + 1))
         return hd_fail_memory(err);
     tape->value_count = RANDOM_STATE + 1;
@@ -235,9 +240,19 @@ void hd_tape_release(hd_tape *tape) {
     hd_names_free(&tape->operators);
     hd_free(tape->evaluator.sightings);
     hd_free(tape->evaluator.recent);
+    hd_free(tape->evaluator.fallbacks);
     hd_free(tape->values);
     hd_free(tape->scoped);
     hd_free(tape);
+}
+
+void hd_tape_set_context(hd_tape *tape, hd_context *context) {
+    if (!tape || !HD_TAPE_HAS(tape, context) || context == tape->evaluator.context)
+        return;
+    if (context->cpu != tape->evaluator.context->cpu)
+        memset(tape->evaluator.recent, 0, HD_RECENT_CALLS * sizeof *tape->evaluator.recent);
+    hd_context_release(tape->evaluator.context);
+    tape->evaluator.context = hd_context_retain(context);
 }
 
 uint32_t hd_tape_mode(const hd_tape *tape) {
