@@ -28,11 +28,17 @@ typedef struct hd_load_options {
     /* If only these blobs will be asked for, a net may have layers that are not supported beyond them. */
     const char *const *outputs;
     size_t output_count;
+
+    /* Not 0: a Cortex network, whose file names no element type, computes in float64 and not in float32. */
+    uint64_t double_precision;
 } hd_load_options;
 
 /* Reads ONNX, a Caffe prototxt or a JSON list of layers; the format is told from the content. */
 HD_API hd_status hd_model_load(hd_context *context, const char *path, const hd_load_options *options,
                                hd_model **out, hd_error **err);
+/* The same from a file's bytes. Errors call it by this name. */
+HD_API hd_status hd_model_load_bytes(hd_context *context, const char *name, const void *bytes, size_t size,
+                                     const hd_load_options *options, hd_model **out, hd_error **err);
 /* Sets parameters by name from an .npz file, another model or, for a Caffe net, a .caffemodel. On failure none
  * has changed. */
 HD_API hd_status hd_model_load_weights(hd_model *model, const char *path, hd_error **err);

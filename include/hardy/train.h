@@ -67,6 +67,10 @@ HD_API void hd_trainer_release(hd_trainer *trainer);
 HD_API hd_status hd_trainer_options(const hd_trainer *trainer, hd_train_options *options, hd_error **err);
 /* The steps taken, those of a loaded checkpoint included. */
 HD_API int64_t hd_trainer_step_count(const hd_trainer *trainer);
+/* These two let a caller carry an optimiser's state to another trainer without a checkpoint. The moments are
+ * named "moment1.PARAMETER" and "moment2.PARAMETER". They are the trainer's own tensors, not copies. */
+HD_API hd_status hd_trainer_moments(hd_trainer *trainer, hd_bundle **out, hd_error **err);
+HD_API hd_status hd_trainer_set_step_count(hd_trainer *trainer, int64_t steps, hd_error **err);
 
 /* One step on a batch: a tensor for each input of the model, and integer classes or real values. *loss, if loss
  * is not NULL, is the batch's mean before the update. A step of a known shape allocates nothing. Here the

@@ -115,6 +115,19 @@ hd_status hd_model_load(hd_context *context, const char *path, const hd_load_opt
     return load_source(context, &source, false, out, err);
 }
 
+hd_status hd_model_load_bytes(hd_context *context, const char *name, const void *bytes, size_t size,
+                              const hd_load_options *options, hd_model **out, hd_error **err) {
+    HD_REQUIRE(out, err);
+    *out = NULL;
+    HD_REQUIRE(context, err);
+    HD_REQUIRE(name, err);
+    HD_REQUIRE(bytes, err);
+    hd_model_source source = {.path = name};
+    HD_TRY(hd_options_read(&source.options, sizeof source.options, options, err));
+    hd_buffer_append(&source.contents, bytes, size);
+    return source.contents.failed ? hd_fail_memory(err) : load_source(context, &source, false, out, err);
+}
+
 /* Frees the contents. */
 static hd_status read_weights(hd_context *context, const char *path, hd_buffer contents, hd_bundle **out,
                               hd_error **err) {

@@ -22,6 +22,7 @@ typedef struct hd_role {
     bool is_statistic; /* running state, which has no gradient */
     bool frozen;
     double rate_multiplier, decay_multiplier;
+    double max_row_norm; /* if not 0, each step ends by scaling longer slices of axis 0 down to this length */
 } hd_role;
 
 #define HD_WEIGHT ((hd_role){.rate_multiplier = 1, .decay_multiplier = 1})

@@ -28,6 +28,9 @@ struct hd_model {
     /* What its format's importer keeps, to load weights into it and to save it in that format again. */
     void *origin;
     void (*free_origin)(void *origin);
+    /* NULL unless its file names a loss that the graph leaves out. It emits that loss, as a scalar, for a batch
+     * that hd_graph_inline has turned into `map`. */
+    hd_value (*emit_loss)(const hd_model *model, hd_builder *b, const hd_value map[], hd_value targets);
 };
 
 /* With an empty graph for an importer to fill, after which it calls hd_graph_verify. format is a literal. */

@@ -33,18 +33,36 @@ static hd_status add_member(hd_bundle *members, const char *prefix, const char *
     return status;
 }
 
-/* Adds the live tensors of the model and the optimiser, under their names in the file. */
-static hd_status list_state(const hd_trainer *trainer, hd_bundle *members, hd_error **err) {
-    const hd_graph *graph = trainer->model->graph;
-    for (size_t v = 1; v < graph->value_count; v++)
-        if (graph->values[v].kind == HD_VALUE_VARIABLE)
-            HD_TRY(add_member(members, "parameter", graph->values[v].name, graph->values[v].tensor, err));
+static hd_status list_moments(const hd_trainer *trainer, hd_bundle *members, hd_error **err) {
     for (size_t i = 0; i < trainer->learners.count; i++) {
         const hd_learner *learner = &trainer->learners.items[i];
         for (int k = 0; k < HD_MOST_MOMENTS && learner->moments[k]; k++)
             HD_TRY(add_member(members, moment_prefixes[k], learner->name, learner->moments[k], err));
     }
     return HD_OK;
+}
+
+/* Adds the live tensors of the model and the optimiser, under their names in the file. */
+static hd_status list_state(const hd_trainer *trainer, hd_bundle *members, hd_error **err) {
+    const hd_graph *graph = trainer->model->graph;
+    for (size_t v = 1; v < graph->value_count; v++)
+        if (graph->values[v].kind == HD_VALUE_VARIABLE)
+            HD_TRY(add_member(members, "parameter", graph->values[v].name, graph->values[v].tensor, err));
+    return list_moments(trainer, members, err);
+}
+
+hd_status hd_trainer_moments(hd_trainer *trainer, hd_bundle **out, hd_error **err) {
+    HD_REQUIRE(out, err);
+    *out = NULL;
+    HD_REQUIRE(trainer, err);
+    HD_TRY(hd_trainer_bind(trainer, err));
+    HD_TRY(hd_bundle_create(out, err));
+    hd_status status = list_moments(trainer, *out, err);
+    if (status != HD_OK) {
+        hd_bundle_release(*out);
+        *out = NULL;
+    }
+    return status;
 }
 
 static hd_status add_bytes(hd_bundle *members, const char *name, hd_type type, const void *bytes,

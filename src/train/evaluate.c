@@ -42,7 +42,8 @@ static hd_status check_batch(const hd_trainer *trainer, const hd_dataset *datase
                        "; free its batch size (hd_model_free_batch), or export it with a free one",
                        declared->dims[0], count);
     HD_TRY(hd_port_check(&graph->inputs[0], &samples, err));
-    if (hd_is_own_loss(trainer->options.loss))
+    bool is_own = hd_is_own_loss(trainer->options.loss);
+    if (is_own && !(trainer->model->emit_loss && hd_is_integer(targets.dtype)))
         return hd_loss_choose(trainer->options.loss, NULL, &targets, loss, err);
     hd_type *types = hd_alloc_array(graph->value_count, sizeof *types);
     if (!types)
@@ -52,7 +53,9 @@ static hd_status check_batch(const hd_trainer *trainer, const hd_dataset *datase
     if (status == HD_OK && output->dtype == HD_NO_DTYPE)
         status = declared_output(&graph->outputs[0], count, output, err);
     if (status == HD_OK)
-        status = hd_loss_choose(trainer->options.loss, output, &targets, loss, err);
+        status = hd_loss_choose(is_own ? NULL : trainer->options.loss, output, &targets, loss, err);
+    if (is_own) /* the usual loss has only told the classes */
+        loss->kind = HD_LOSS_OWN;
     hd_free(types);
     return status;
 }
@@ -75,7 +78,7 @@ static hd_status fail_classes(const hd_dataset_info *data, int64_t classes, hd_e
 static hd_status check_part(const hd_trainer *trainer, const hd_dataset *dataset, hd_part part, hd_loss *loss,
                             hd_error **err) {
     size_t inputs = trainer->model->graph->input_count;
-    if (inputs != 1 && !(inputs == 2 && hd_is_own_loss(trainer->options.loss)))
+    if (inputs != 1 && !(inputs == 2 && hd_is_own_loss(trainer->options.loss) && !trainer->model->emit_loss))
         return hd_fail(err, HD_E_SHAPE,
                        "it has %zu inputs, but a data set feeds one; give it your own batches "
                        "with hd_trainer_step",

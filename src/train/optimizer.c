@@ -102,6 +102,15 @@ void hd_add_l1_decay(hd_builder *b, hd_update *update) {
         update->in[1] = HD_APPLY(b, add, update->in[1], hd_b_scale(b, HD_APPLY(b, sign, update->in[0]), decay));
 }
 
+void hd_limit_rows(hd_builder *b, hd_update *update) {
+    if (update->role.max_row_norm == 0)
+        return;
+    hd_value weights = update->out[0], most = hd_b_scalar_like(b, weights, update->role.max_row_norm);
+    int rank = hd_b_type(b, weights).rank;
+    hd_value norms = hd_b_reduce(b, &hd_op_reduce_l2, weights, hd_axis_range(rank > 1, rank), true);
+    update->out[0] = HD_APPLY(b, mul, weights, HD_APPLY(b, div, most, HD_APPLY(b, max, norms, most)));
+}
+
 void hd_clip_gradients(hd_builder *b, const hd_train_options *options, bool exactly, hd_value gradients[],
                        size_t count) {
     if (options->clip_norm == 0)

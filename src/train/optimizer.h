@@ -36,6 +36,8 @@ void hd_optimizer_rates(const hd_optimizer *optimizer, const hd_train_options *o
                         int64_t step, double rates[HD_RATE_COUNT]);
 /* Adds the L1 decay to the update's gradient. It comes before the optimiser's emit. */
 void hd_add_l1_decay(hd_builder *b, hd_update *update);
+/* Holds the new weights to the role's max_row_norm. It comes after the optimiser's emit. */
+void hd_limit_rows(hd_builder *b, hd_update *update);
 /* Scales the gradients, of which some may be HD_NONE, so that their joint norm is at most options->clip_norm.
  */
 void hd_clip_gradients(hd_builder *b, const hd_train_options *options, bool exactly, hd_value gradients[],

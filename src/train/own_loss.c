@@ -54,6 +54,14 @@ static hd_value add_terms(hd_builder *b, const hd_model *model, const hd_value m
     return loss != HD_NONE ? loss : hd_b_scalar(b, HD_FLOAT32, 0);
 }
 
+/* A single score is fitted to 0 and 1. */
+static hd_value choose_classes(hd_builder *b, hd_value scores) {
+    scores = HD_APPLY(b, flatten, scores);
+    if (hd_b_type(b, scores).dims[1] == 1)
+        return HD_APPLY(b, greater, scores, hd_b_scalar_like(b, scores, 0.5));
+    return HD_APPLY_WITH(b, arg_max, HD_ATTRS(HD_INT("axis", 1)), scores);
+}
+
 hd_scored_model hd_inline_with_own_loss(hd_graph *to, const hd_model *model, const hd_value inputs[],
                                         hd_value targets) {
     hd_builder *b = &to->builder;
@@ -64,7 +72,7 @@ hd_scored_model hd_inline_with_own_loss(hd_graph *to, const hd_model *model, con
         hd_b_check(b, hd_fail_memory(&b->error));
         return (hd_scored_model){0};
     }
-    connect_inputs(b, graph, inputs, targets, connected);
+    connect_inputs(b, graph, inputs, model->emit_loss ? HD_NONE : targets, connected);
     hd_value *wanted = connected + graph->input_count;
     size_t count = 0;
     for (size_t v = 1; v < graph->value_count; v++)
@@ -74,6 +82,12 @@ hd_scored_model hd_inline_with_own_loss(hd_graph *to, const hd_model *model, con
     if (!scored.map)
         return scored;
     b->layer = "loss";
+    if (model->emit_loss) {
+        scored.loss = model->emit_loss(model, b, scored.map, targets);
+        if (!b->training && hd_is_integer(hd_b_type(b, targets).dtype))
+            scored.chosen = choose_classes(b, scored.map[graph->outputs[0].value]);
+        return scored;
+    }
     const char *text = hd_model_metadata(model, HD_METADATA_LOSS);
     json_t *terms = text ? json_loads(text, 0, NULL) : NULL;
     scored.loss =

@@ -73,6 +73,7 @@ static void emit_update(hd_graph *graph, const hd_trainer *trainer, const hd_lea
     update.in[2 + moments] = inputs[type->dtype == HD_FLOAT64 ? FEED_RATES_64 : FEED_RATES_32];
     hd_add_l1_decay(b, &update);
     trainer->optimizer->emit(b, trainer->optimizer, &update);
+    hd_limit_rows(b, &update);
     hd_b_assign(b, update.in[0], update.out[0]);
     for (int k = 0; k < moments; k++)
         hd_b_assign(b, update.in[2 + k], update.out[1 + k]);

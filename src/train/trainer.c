@@ -11,7 +11,7 @@
 
 static hd_status read_model_defaults(const hd_model *model, hd_settings *out, hd_error **err) {
     const char *text = hd_model_metadata(model, HD_METADATA_TRAINING);
-    bool has_loss = hd_model_metadata(model, HD_METADATA_LOSS) != NULL;
+    bool has_loss = model->emit_loss || hd_model_metadata(model, HD_METADATA_LOSS);
     if (!text && !has_loss)
         return HD_OK;
     json_t *json = json_loads(text ? text : "{}", JSON_REJECT_DUPLICATES, NULL);
@@ -108,6 +108,17 @@ hd_status hd_trainer_options(const hd_trainer *trainer, hd_train_options *option
 
 int64_t hd_trainer_step_count(const hd_trainer *trainer) {
     return trainer->step;
+}
+
+hd_status hd_trainer_set_step_count(hd_trainer *trainer, int64_t steps, hd_error **err) {
+    HD_REQUIRE(trainer, err);
+    if (steps < 0 || steps > (int64_t)1 << 53)
+        return hd_fail(err, HD_E_ARGUMENT, "the count of steps is %" PRId64 "; it must be from 0 to 2^53",
+                       steps);
+    if (trainer->diverged)
+        return hd_trainer_check_finite(trainer, err);
+    hd_trainer_restart(trainer, steps);
+    return HD_OK;
 }
 
 const char *hd_trainer_cpu_fallback(const hd_trainer *trainer, size_t index) {
