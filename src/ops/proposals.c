@@ -1,18 +1,14 @@
 /* From a region proposal network's scores and changes to a fixed number of regions for each image, and in
  * training to what the head must learn about them. Boxes are worked out in float32 whatever the inputs' type.
  */
-#include "ops/anchors.h"
+#include "ops/proposals.h"
+
 #include "ops/indexing.h"
 #include "ops/ranking.h"
 
-enum { SCORES, CHANGES, IMAGE_SIZES, OBJECTS, SIZE_RANGES };
+enum { SCORES = HD_PROPOSAL_SCORES, CHANGES, IMAGE_SIZES, OBJECTS, SIZE_RANGES };
 enum { REGIONS, LABELS, TARGETS, TARGET_WEIGHTS, KEPT_SCORES = 1 };
-enum { LEAST_SIDE = 3, MOST_REGIONS = 1 << 20 };
-
-static hd_anchors anchors_of(const hd_operation *is) {
-    const hd_attr *scales = hd_attr_of(is, "scales"), *ratios = hd_attr_of(is, "ratios");
-    return (hd_anchors){hd_int_attr(is, "stride"), scales->count, ratios->count, scales->reals, ratios->reals};
-}
+enum { LEAST_SIDE = HD_PROPOSAL_LEAST_SIDE, MOST_REGIONS = 1 << 20 };
 
 static bool is_for_training(const hd_call *call) {
     return call->is.op == &hd_op_region_targets;
@@ -20,7 +16,7 @@ static bool is_for_training(const hd_call *call) {
 
 static hd_status proposals_shape(const hd_call *call, hd_error **err) {
     const hd_type *scores = &call->in[SCORES].type, *changes = &call->in[CHANGES].type;
-    const hd_anchors anchors = anchors_of(&call->is);
+    const hd_anchors anchors = hd_anchors_of(&call->is);
     const int64_t images = changes->dims[0], count = hd_int_attr(&call->is, "count");
     const hd_dtype dtype = scores->dtype;
     HD_TRY(hd_check_inputs(call, HD_FLOATS, 0, err));
@@ -102,7 +98,7 @@ static bool is_eligible(const proposer *p, const hd_box *box) {
 }
 
 static int64_t list_candidates(const proposer *p) {
-    const hd_anchors anchors = anchors_of(&p->call->is);
+    const hd_anchors anchors = hd_anchors_of(&p->call->is);
     const hd_view *changes = &p->call->in[CHANGES], *scores = &p->call->in[SCORES];
     const int64_t width = changes->type.dims[3], cells = changes->type.dims[2] * width;
     const float bottom = input_at(p, IMAGE_SIZES, 0) - 1, right = input_at(p, IMAGE_SIZES, 1) - 1;
@@ -153,12 +149,6 @@ static int64_t suppress(const proposer *p) {
             p->kept[kept++] = *next;
     }
     return kept;
-}
-
-/* For a row that no candidate fills. */
-static hd_box filler(const proposer *p, int64_t row) {
-    const float corner = (float)((is_for_training(p->call) ? p->image * p->anchors + row : row) % 100);
-    return (hd_box){corner, corner, corner + 200, corner + 200};
 }
 
 static hd_box object_at(const proposer *p, int64_t number) {
@@ -218,7 +208,8 @@ static hd_status proposals_reference(const hd_call *call, hd_error **err) {
             p.most_area = input_at(&p, SIZE_RANGES, 1) * input_at(&p, SIZE_RANGES, 1);
         }
         for (int64_t row = suppress(&p); row < p.count; row++)
-            p.kept[row] = (candidate){filler(&p, row), 0};
+            p.kept[row] =
+                (candidate){hd_filler_box(is_for_training(call) ? p.image * p.anchors + row : row), 0};
         const int64_t objects = is_for_training(call) ? add_objects(&p) : 0;
         for (int64_t row = 0; row < p.count; row++) {
             const hd_box *box = &p.kept[row].box;
@@ -257,8 +248,8 @@ static const double usual_scales[] = {2, 4, 7, 10, 13, 16, 24}, usual_ratios[] =
                       HD_REALS("ratios", usual_ratios, HD_COUNT(usual_ratios)),                                \
                       HD_REALS("scales", usual_scales, HD_COUNT(usual_scales)), HD_INT("stride", 16),          \
                       HD_REAL("threshold", 0.7)),                                                              \
-    .flags = HD_OP_NO_GRADIENT, .shape = proposals_shape, .scratch_bytes = proposals_scratch,                  \
-    .reference = proposals_reference, .sample = proposals_sample
+    .shape = proposals_shape, .scratch_bytes = proposals_scratch, .reference = proposals_reference,            \
+    .sample = proposals_sample
 
 const hd_op hd_op_region_proposals = {
     .name = "RegionProposals",
@@ -266,9 +257,11 @@ const hd_op hd_op_region_proposals = {
         "From anchors' scores (background, then foreground), their changes and rows [height, width, scale]: "
         "`count` rows [image, x1, y1, x2, y2] for each image, and their scores. The best `candidates` (0: all) "
         "enter non-maximum suppression.",
+    .flags = HD_OP_NO_GRADIENT | HD_OP_FIXES_SIZES,
     .min_inputs = 3,
     .max_inputs = 3,
     .max_outputs = 2,
+    .expand = hd_region_proposals_expand,
     PROPOSING(12000),
 };
 
@@ -277,6 +270,7 @@ const hd_op hd_op_region_targets = {
     .summary =
         "RegionProposals for training. It also takes rows [x1, y1, x2, y2, class] padded with -1, and each "
         "image's range of sizes, and gives regions, their classes, and targets and weights for their boxes.",
+    .flags = HD_OP_NO_GRADIENT,
     .min_inputs = 5,
     .max_inputs = 5,
     .max_outputs = 4,
