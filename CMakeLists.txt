@@ -31,9 +31,10 @@ if(HARDY_SANITIZE)
 endif()
 
 include(cmake/dependencies.cmake)
+include(cmake/mpi.cmake)
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER engine_sources EXCLUDE REGEX "/src/(cpu/micro|sim/micro|gpu/prober)/")
+list(FILTER engine_sources EXCLUDE REGEX "/src/(comm/mpi|cpu/micro|sim/micro|gpu/prober)/")
 add_library(hardy_objects OBJECT ${engine_sources})
 target_include_directories(hardy_objects PUBLIC include src)
 target_compile_definitions(hardy_objects PRIVATE HD_VERSION_TEXT="${PROJECT_VERSION}")
@@ -57,6 +58,9 @@ target_link_options(hardy_probe PRIVATE -fno-sanitize=all)
 target_link_libraries(hardy_probe PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(hardy_probe PROPERTIES OUTPUT_NAME hardy-probe)
 add_dependencies(hardy hardy_probe)
+if(TARGET hardy_mpi)
+  add_dependencies(hardy hardy_mpi)
+endif()
 
 # The program and the examples link the shared library, so they can reach the public API alone.
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)

@@ -9,6 +9,7 @@ LAYERS = [
     "base",
     "report",
     "tensor",
+    "comm",
     "ops",
     "cpu",
     "gpu",
@@ -21,7 +22,7 @@ LAYERS = [
     "sim",
     "doctor",
 ]
-ENGINE = {"base", "tensor", "ops", "cpu", "gpu", "graph"}
+ENGINE = {"base", "tensor", "comm", "ops", "cpu", "gpu", "graph"}
 OUTSIDE_LIBRARIES = re.compile(r"(zlib|zip|hdf5|lmdb|jansson|png|jpeglib|nifti2_io|gelf|expat|cairo[\w-]*)\.h")
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 

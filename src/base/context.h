@@ -13,6 +13,8 @@ struct hd_context {
     const struct hd_backend *cpu;     /* runs whatever the device cannot */
     void (*on_warning)(void *user, const char *message);
     void *user;
+    struct hd_ranks *ranks; /* see comm/ranks.h */
+    bool local_batch_norm;
 };
 
 hd_context *hd_context_retain(hd_context *context);

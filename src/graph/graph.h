@@ -69,6 +69,7 @@ typedef struct hd_graph {
     void *decide_user;
     size_t decision_count;
     bool shape_is_unknown;
+    struct hd_sharding *sharding; /* of a trace for one of several ranks; see shard.h */
     hd_bundle **recalled; /* where a program keeps the states of Recall; the bundle is made on first use */
     hd_arena arena;       /* names, attributes and the nodes' lists */
     hd_names names;

@@ -1,6 +1,7 @@
 /* Copying one graph into another: whole, through a rule, or traced for concrete inputs. */
 #include "base/error.h"
 #include "graph/model.h"
+#include "graph/shard.h"
 
 bool hd_node_is_needed(const hd_node *node, const bool needed[]) {
     for (int i = 0; i < node->output_count; i++)
@@ -119,7 +120,7 @@ static bool lacks_input(const hd_node *node, const hd_value map[]) {
 
 /* uses counts the readers of each value of the node's graph. */
 static void inline_node(hd_graph *to, const hd_node *node, const int uses[], hd_value map[]) {
-    hd_graph_replay_node(to, node, map);
+    (to->sharding ? hd_sharding_replay : hd_graph_replay_node)(to, node, map);
     for (int i = 0; i < node->input_count; i++)
         to->values[map[node->in[i]]].awaited--;
     for (int i = 0; i < node->output_count; i++)
@@ -156,9 +157,13 @@ const hd_value *hd_graph_inline(hd_graph *to, const hd_graph *from, const hd_val
     for (size_t v = 1; v < from->value_count; v++)
         if (needed[v] && from->values[v].tensor)
             map[v] = inline_tensor(to, &from->values[v]);
+    if (to->sharding)
+        hd_sharding_begin(to, from, inputs, wanted, wanted_count);
     for (size_t n = 0; n < from->node_count && hd_b_ok(b); n++)
         if (hd_node_is_needed(&from->nodes[n], needed) && !lacks_input(&from->nodes[n], map))
             inline_node(to, &from->nodes[n], uses, map);
+    if (to->sharding)
+        hd_sharding_end(to, map);
     return hd_b_ok(b) ? map : NULL;
 }
 

@@ -3,6 +3,7 @@
 #include "ops/check.h"
 #include "ops/compose.h"
 #include "ops/loops.h"
+#include "ops/ranks.h"
 #include "ops/sample.h"
 
 #define EPSILON HD_REAL("epsilon", 1e-5)
@@ -102,13 +103,35 @@ static hd_status normalize_reference(const hd_call *call, hd_error **err) {
 /* BatchNormGrad for a node of either computed operator, with another dY, X or scale. */
 static void backward(hd_builder *b, const hd_node *node, hd_value dy, hd_value x, hd_value scale,
                      hd_value out[3]) {
-    hd_b_emit(b, (hd_operation){&hd_op_batch_norm_grad, node->is.attrs},
+    hd_b_emit(b, (hd_operation){&hd_op_batch_norm_grad, HD_ATTRS(*hd_attr_of(&node->is, "epsilon"))},
               HD_VALUES(dy, x, scale, node->in[3], node->in[4]), out, 3);
+}
+
+/* BatchNormGrad has taken the means of dY and of dY z over this rank's elements. One more pass puts those over
+ * all ranks in their place. */
+static hd_value use_means_of_all_ranks(hd_builder *b, const hd_node *node, const hd_value own[3]) {
+    hd_type x = hd_b_type(b, node->in[0]);
+    hd_value sums[2] = {hd_b_widen(b, own[1]), HD_NONE}, terms[2];
+    sums[1] = hd_b_widen(b, own[2]);
+    hd_b_sum_both_over_ranks(b, sums);
+    hd_value deviation = HD_APPLY(b, sqrt, hd_b_shift(b, node->in[4], hd_real_attr(&node->is, "epsilon")));
+    hd_value gain = hd_b_scale(b, HD_APPLY(b, div, node->in[1], deviation), 1 / (double)channel_size(&x));
+    for (int i = 0; i < 2; i++) {
+        hd_value due = hd_b_cast(b, hd_b_scale(b, sums[i], hd_real_attr(&node->is, "share")), x.dtype);
+        terms[i] = HD_APPLY(b, mul, HD_APPLY(b, sub, own[1 + i], due), gain);
+    }
+    hd_value slope = HD_APPLY(b, div, terms[0], deviation);
+    hd_value offset = HD_APPLY(b, sub, terms[1], HD_APPLY(b, mul, slope, node->in[3]));
+    offset = hd_b_per_channel(b, offset, x.rank);
+    hd_value change = HD_APPLY(b, mul, node->in[0], hd_b_per_channel(b, slope, x.rank));
+    return HD_APPLY(b, add, own[0], HD_APPLY(b, add, change, offset));
 }
 
 static void normalize_grad(hd_builder *b, const hd_grad_args *g, hd_value din[]) {
     hd_value all[3];
     backward(b, g->node, g->dout[0], g->node->in[0], g->node->in[1], all);
+    if (g->wanted[0] && hd_real_attr(&g->node->is, "share") != 1)
+        all[0] = use_means_of_all_ranks(b, g->node, all);
     for (int i = 0; i < 3; i++)
         din[i] = g->wanted[i] ? all[i] : HD_NONE;
 }
@@ -128,10 +151,11 @@ static void normalize_sample(hd_sample *s) {
 
 const hd_op hd_op_batch_normalize = {
     .name = "BatchNormalize",
-    .summary = "(X - mean) / sqrt(variance + `epsilon`) times scale, plus B, where the moments are those of X.",
+    .summary = "(X - mean) / sqrt(variance + `epsilon`) times scale, plus B, where the moments are those of X, "
+               "or of all ranks' X, of which this is a `share`.",
     .min_inputs = 5,
     .max_inputs = 5,
-    .attrs = HD_ATTRS(EPSILON),
+    .attrs = HD_ATTRS(EPSILON, HD_REAL("share", 1)),
     .shape = normalize_shape,
     .reference = normalize_reference,
     .grad = normalize_grad,
@@ -242,12 +266,27 @@ static hd_value blend(hd_builder *b, const hd_node *node, hd_value running, hd_v
                     hd_b_scale(b, HD_APPLY(b, cast_like, batch, running), (1 - momentum) * correction));
 }
 
-static void use_batch_statistics(hd_builder *b, const hd_node *node, const hd_type *x, hd_value out[]) {
+/* In float64, where the mean of the squares keeps a variance that is small beside the mean. */
+static void pool_moments(hd_builder *b, double share, hd_value moments[2]) {
+    hd_dtype dtype = hd_b_type(b, moments[0]).dtype;
+    hd_value mean = hd_b_cast(b, moments[0], HD_FLOAT64), squares = hd_b_cast(b, moments[1], HD_FLOAT64);
+    hd_value pair[2] = {hd_b_scale(b, mean, share), HD_NONE};
+    pair[1] = hd_b_scale(b, HD_APPLY(b, add, squares, HD_APPLY(b, mul, mean, mean)), share);
+    hd_b_sum_both_over_ranks(b, pair);
+    hd_value variance = HD_APPLY(b, relu, HD_APPLY(b, sub, pair[1], HD_APPLY(b, mul, pair[0], pair[0])));
+    moments[0] = HD_APPLY(b, stop_gradient, hd_b_cast(b, pair[0], dtype));
+    moments[1] = HD_APPLY(b, stop_gradient, hd_b_cast(b, variance, dtype));
+}
+
+void hd_b_normalize_by_batch(hd_builder *b, const hd_node *node, double share, const hd_type *x,
+                             hd_value out[]) {
     hd_value moments[2];
     hd_b_emit(b, (hd_operation){&hd_op_batch_moments, NULL}, node->in, 1, moments, 2);
+    if (share != 1)
+        pool_moments(b, share, moments);
     hd_value scale = hd_b_cast(b, node->in[1], x->dtype), bias = hd_b_cast(b, node->in[2], x->dtype);
-    out[0] = HD_APPLY_WITH(b, batch_normalize, HD_ATTRS(*hd_attr_of(&node->is, "epsilon")), node->in[0], scale,
-                           bias, moments[0], moments[1]);
+    const hd_attr *attrs = HD_ATTRS(*hd_attr_of(&node->is, "epsilon"), HD_REAL("share", share));
+    out[0] = HD_APPLY_WITH(b, batch_normalize, attrs, node->in[0], scale, bias, moments[0], moments[1]);
     double count = (double)channel_size(x), unbiased = count > 1 ? count / (count - 1) : 1;
     for (int i = 0; i < 2; i++) {
         hd_value running = node->in[3 + i];
@@ -272,6 +311,10 @@ static void use_running_statistics(hd_builder *b, const hd_node *node, const hd_
         out[i] = node->in[2 + i];
 }
 
+bool hd_uses_batch_statistics(const hd_builder *b, const hd_node *node) {
+    return hd_int_attr(&node->is, "training_mode") || (b->training && hd_b_is_mutable(b, node->in[3]));
+}
+
 static void batch_normalization_expand(hd_builder *b, const hd_node *node, hd_value out[]) {
     hd_type x = hd_b_type(b, node->in[0]);
     HD_B_TRY(b, hd_check_dtype(&x, HD_FLOATS, &b->error));
@@ -279,8 +322,8 @@ static void batch_normalization_expand(hd_builder *b, const hd_node *node, hd_va
         hd_type vector = hd_b_type(b, node->in[i]);
         HD_B_TRY(b, hd_check_per_channel(&vector, &x, vector_names[i], &b->error));
     }
-    if (hd_int_attr(&node->is, "training_mode") || (b->training && hd_b_is_mutable(b, node->in[3])))
-        use_batch_statistics(b, node, &x, out);
+    if (hd_uses_batch_statistics(b, node))
+        hd_b_normalize_by_batch(b, node, 1, &x, out);
     else
         use_running_statistics(b, node, &x, out);
 }

@@ -3,10 +3,11 @@ cmake_minimum_required(VERSION 3.18)
 project(hardy_emulated LANGUAGES C)
 
 set(root ${PROJECT_SOURCE_DIR}/../..)
-list(APPEND patterns src/base/* src/tensor/* src/ops/* src/cpu/* src/graph/* src/sim/kernels src/sim/model
-     tests/support/testing tests/support/operations)
+list(APPEND patterns src/base/* src/tensor/* src/comm/* src/ops/* src/cpu/* src/graph/* src/sim/kernels
+     src/sim/model tests/support/testing tests/support/operations)
 list(TRANSFORM patterns REPLACE "(.+)" "${root}/\\1.c")
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+list(FILTER sources EXCLUDE REGEX "/src/comm/mpi/")
 add_library(engine OBJECT ${sources} ${root}/src/sim/micro/advance.c)
 
 string(TOUPPER ${SET} upper)
