@@ -39,7 +39,7 @@ static void bnll(hd_site *s) {
 }
 
 static void threshold(hd_site *s) {
-    hd_value limit = hd_site_real(s, CAFFE_PARAM(s->layer, threshold)->threshold.value);
+    hd_value limit = hd_b_real(s->b, CAFFE_PARAM(s->layer, threshold)->threshold.value);
     s->out[0] = hd_b_cast(s->b, HD_APPLY(s->b, greater, s->x, limit), HD_FLOAT32);
 }
 
@@ -58,7 +58,7 @@ static void power(hd_site *s) {
     hd_value z = affine(s, p->scale.value, p->shift.value);
     s->out[0] = exponent == 1   ? z
                 : exponent == 2 ? HD_APPLY(s->b, mul, z, z)
-                                : HD_APPLY(s->b, pow, z, hd_site_real(s, exponent));
+                                : HD_APPLY(s->b, pow, z, hd_b_real(s->b, exponent));
 }
 
 static double log_of_base(const hd_site *s, const caffe_exp *p) {
@@ -88,8 +88,8 @@ static void swish(hd_site *s) {
 static void clip(hd_site *s) {
     const caffe_clip *p = CAFFE_PARAM(s->layer, clip);
     HD_SITE_NEEDS(s, p->min.present && p->max.present, "it needs both a min and a max");
-    hd_value low = hd_site_real(s, p->min.value);
-    s->out[0] = HD_APPLY(s->b, clip, s->x, low, hd_site_real(s, p->max.value));
+    hd_value low = hd_b_real(s->b, p->min.value);
+    s->out[0] = HD_APPLY(s->b, clip, s->x, low, hd_b_real(s->b, p->max.value));
 }
 
 static void dropout(hd_site *s) {
@@ -97,7 +97,7 @@ static void dropout(hd_site *s) {
     double ratio = p->dropout_ratio.value;
     HD_SITE_NEEDS(s, !s->training || (ratio >= 0 && ratio < 1),
                   "its dropout_ratio is %g; it must be at least 0 and below 1", ratio);
-    hd_value in[] = {s->x, hd_site_real(s, ratio), HD_NONE};
+    hd_value in[] = {s->x, hd_b_real(s->b, ratio), HD_NONE};
     bool is_forced = s->training && s->shared->net->phase == CAFFE_TEST;
     if (is_forced)
         in[2] = hd_b_scalar(s->b, HD_BOOL, 1);

@@ -52,8 +52,9 @@ static void replace_axes(hd_site *s, int first, int end, caffe_ints sizes) {
     for (size_t i = 0; i < sizes.count; i++)
         dims[(size_t)first + i] = sizes.items[i];
     hd_value leading = hd_b_ints(s->b, dims, first + (int)sizes.count);
-    s->out[0] = end == s->from.rank ? HD_RESHAPE(s, s->x, leading)
-                                    : HD_RESHAPE(s, s->x, leading, hd_site_sizes(s, s->x, end, s->from.rank));
+    s->out[0] = end == s->from.rank
+                    ? HD_RESHAPE(s->b, s->x, leading)
+                    : HD_RESHAPE(s->b, s->x, leading, hd_b_sizes(s->b, s->x, end, s->from.rank));
 }
 
 static void reshape(hd_site *s) {
@@ -71,7 +72,7 @@ static void flatten(hd_site *s) {
     int first = hd_site_axis(s, p->axis.value), end = hd_site_axis(s, p->end_axis.value) + 1;
     HD_SITE_NEEDS(s, first <= end, "its end_axis lies before its axis");
     if (first == 1 && end == s->from.rank)
-        s->out[0] = hd_site_flatten(s, s->x, 1);
+        s->out[0] = hd_b_flatten(s->b, s->x, 1);
     else
         replace_axes(s, first, end, (caffe_ints){&(int64_t){-1}, 1, 0});
 }
@@ -129,12 +130,11 @@ static void crop(hd_site *s) {
                       "along axis %d it takes %" PRId64 " from %" PRId64 " on, but its first bottom is only %s",
                       axis, guide.dims[axis], offsets[axis], hd_shape_text(&s->from).text);
     }
-    hd_value starts = hd_b_ints(b, offsets + first, count),
-             sizes = hd_site_sizes(s, s->in[1], first, guide.rank);
+    hd_value starts = hd_b_ints(b, offsets + first, count), sizes = hd_b_sizes(b, s->in[1], first, guide.rank);
     hd_value ends = HD_APPLY(b, add, starts, sizes);
     hd_value part = HD_APPLY(b, slice, s->x, starts, ends, hd_b_ints(b, axes + first, count));
     /* Slice stops at the edge without a word. This refuses an input for which the crop reaches beyond it. */
-    s->out[0] = HD_RESHAPE(s, part, hd_site_sizes(s, s->x, 0, first), sizes);
+    s->out[0] = HD_RESHAPE(b, part, hd_b_sizes(b, s->x, 0, first), sizes);
     s->placed = s->placed_in[0];
     for (int i = 0; i < 2; i++)
         s->placed.start[i] += s->placed.step[i] * (double)offsets[2 + i];
@@ -172,8 +172,8 @@ static void shuffle_channel(hd_site *s) {
             channels = s->from.dims[hd_site_axis(s, 1)];
     HD_SITE_NEEDS(s, groups > 0 && channels % groups == 0,
                   "its %" PRId64 " channels do not make %" PRId64 " groups", channels, groups);
-    hd_value grouped = HD_RESHAPE(s, s->x, HD_SIZES(s, 0, groups, channels / groups, -1));
-    s->out[0] = hd_site_shaped_like(s, hd_b_transpose(s->b, grouped, (const int64_t[]){0, 2, 1, 3}, 4), s->x);
+    hd_value grouped = HD_RESHAPE(s->b, s->x, HD_SIZES(s->b, 0, groups, channels / groups, -1));
+    s->out[0] = hd_b_shaped_like(s->b, hd_b_transpose(s->b, grouped, (const int64_t[]){0, 2, 1, 3}, 4), s->x);
 }
 
 static void batch_reindex(hd_site *s) {
@@ -185,9 +185,9 @@ static void batch_reindex(hd_site *s) {
 static void filter(hd_site *s) {
     hd_type selector = hd_b_type(s->b, s->in[s->in_count - 1]);
     HD_SITE_NEEDS(s, s->out_count == s->in_count - 1, "it needs a top for each bottom but the last");
-    hd_value is_kept = hd_b_cast(s->b, HD_RESHAPE(s, s->in[s->in_count - 1], HD_SIZES(s, -1)), HD_BOOL);
+    hd_value is_kept = hd_b_cast(s->b, HD_RESHAPE(s->b, s->in[s->in_count - 1], HD_SIZES(s->b, -1)), HD_BOOL);
     hd_value samples = HD_APPLY(s->b, non_zero, is_kept);
-    samples = HD_APPLY(s->b, squeeze, samples, HD_SIZES(s, 0));
+    samples = HD_APPLY(s->b, squeeze, samples, HD_SIZES(s->b, 0));
     for (int i = 0; i < s->out_count; i++) {
         hd_type type = hd_b_type(s->b, s->in[i]);
         HD_SITE_NEEDS(s, type.rank > 0 && type.dims[0] == hd_type_count(&selector),
@@ -206,11 +206,11 @@ static void find_largest(const hd_site *s, hd_value x, int axis, int64_t k, hd_v
         out[1] = HD_APPLY_WITH(b, arg_max, HD_ATTRS(along, HD_INT("select_last_index", 1)), x);
         out[0] = HD_APPLY_WITH(b, gather_elements, HD_ATTRS(along), x, out[1]);
     } else {
-        hd_value back = HD_SIZES(s, -1), end = HD_SIZES(s, -INT64_MAX);
-        hd_value backwards = HD_APPLY(b, slice, x, back, end, HD_SIZES(s, axis), back);
-        hd_b_emit(b, (hd_operation){&hd_op_top_k, HD_ATTRS(along)}, HD_VALUES(backwards, HD_SIZES(s, k)), out,
+        hd_value back = HD_SIZES(b, -1), end = HD_SIZES(b, -INT64_MAX);
+        hd_value backwards = HD_APPLY(b, slice, x, back, end, HD_SIZES(b, axis), back);
+        hd_b_emit(b, (hd_operation){&hd_op_top_k, HD_ATTRS(along)}, HD_VALUES(backwards, HD_SIZES(b, k)), out,
                   2);
-        out[1] = HD_APPLY(b, sub, hd_b_shift(b, hd_site_sizes(s, x, axis, axis + 1), -1), out[1]);
+        out[1] = HD_APPLY(b, sub, hd_b_shift(b, hd_b_sizes(b, x, axis, axis + 1), -1), out[1]);
     }
     out[1] = hd_b_cast(b, out[1], HD_FLOAT32);
 }
@@ -226,9 +226,9 @@ static void argmax(hd_site *s) {
         s->out[0] = found[!p->out_max_val.value];
         return;
     }
-    find_largest(s, HD_RESHAPE(s, s->x, HD_SIZES(s, 0, 1, -1)), 2, p->top_k.value, found);
+    find_largest(s, HD_RESHAPE(s->b, s->x, HD_SIZES(s->b, 0, 1, -1)), 2, p->top_k.value, found);
     hd_value rows = p->out_max_val.value ? hd_b_concat(s->b, 1, HD_VALUES(found[1], found[0])) : found[1];
-    s->out[0] = hd_site_trail(s, rows, s->from.rank - 3);
+    s->out[0] = hd_b_trail(s->b, rows, s->from.rank - 3);
 }
 
 const hd_caffe_type hd_caffe_arranging_types[] = {

@@ -6,16 +6,6 @@
 #include "base/error.h"
 #include "formats/caffe/assembly.h"
 #include "formats/caffe/choice.h"
-#include "tensor/element.h"
-
-/* Later layers need shapes for their parameters, so where data decides a number of rows, take it to be one. */
-static hd_status assume_one(hd_graph *graph, hd_value value, void *user, hd_tensor **out, hd_error **err) {
-    (void)user;
-    HD_TRY(hd_tensor_zeros(&graph->values[value].type, out, err));
-    if (hd_tensor_count(*out) > 0)
-        hd_set_integer(&(*out)->view, 0, 1);
-    return HD_OK;
-}
 
 static hd_status name_values(assembly *a, hd_error **err) {
     hd_graph *graph = a->shared.model->graph;
@@ -108,7 +98,7 @@ static hd_status assemble(assembly *a, const caffe_net *net, const caffe_net_sta
         for (size_t k = 0; k < net->layer.items[i].top.count; k++)
             if (!hd_names_set(&a->shared.taken, net->layer.items[i].top.items[k], 0))
                 return hd_fail_memory(err);
-    model->graph->example->decide = assume_one;
+    model->graph->example->decide = hd_assume_one;
     for (size_t i = 0; i < chosen.kept.count; i++) {
         const caffe_layer *layer = chosen.kept.items[i];
         b->layer = layer->name;

@@ -114,7 +114,7 @@ static bool overwrite_sharers(const assembly *a, const hd_site *s, const version
         const char *blob = top_of(a, v)->blob;
         if (v == old || v->memory != old->memory || !blob || find_blob(a, blob) != v)
             continue;
-        v->value = HD_APPLY(s->b, borrow_gradient, hd_site_shaped_like(s, value, v->value), v->value);
+        v->value = HD_APPLY(s->b, borrow_gradient, hd_b_shaped_like(s->b, value, v->value), v->value);
         any = true;
     }
     return any;

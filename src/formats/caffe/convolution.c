@@ -61,15 +61,15 @@ void hd_site_place_window(hd_site *s, const hd_caffe_window *w, bool is_transpos
 hd_value hd_site_merge_batch(const hd_site *s, hd_value x, int axis) {
     if (axis == 1)
         return x;
-    hd_value batch = HD_SIZES(s, -1);
-    return HD_RESHAPE(s, x, batch, hd_site_sizes(s, x, axis, HD_MAX_RANK));
+    hd_value batch = HD_SIZES(s->b, -1);
+    return HD_RESHAPE(s->b, x, batch, hd_b_sizes(s->b, x, axis, HD_MAX_RANK));
 }
 
 hd_value hd_site_part_batch(const hd_site *s, hd_value y, hd_value like, int axis) {
     if (axis == 1)
         return y;
-    hd_value batch = hd_site_sizes(s, like, 0, axis);
-    return HD_RESHAPE(s, y, batch, hd_site_sizes(s, y, 1, HD_MAX_RANK));
+    hd_value batch = hd_b_sizes(s->b, like, 0, axis);
+    return HD_RESHAPE(s->b, y, batch, hd_b_sizes(s->b, y, 1, HD_MAX_RANK));
 }
 
 /* Caffe's division rounds towards zero, so an input that falls short of the kernel by less than a stride still

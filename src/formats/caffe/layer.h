@@ -1,7 +1,7 @@
 /* One layer, as the function that builds its type sees it. Errors stay in the builder.
  *
  * The types of values are those for the declared inputs, but Caffe lets a caller feed other sizes. So a layer
- * writes down only ranks, and the sizes that its parameters fix. It takes the others from hd_site_sizes, which
+ * writes down only ranks, and the sizes that its parameters fix. It takes the others from hd_b_sizes, which
  * costs nothing once the graph is traced. */
 #ifndef HD_FORMATS_CAFFE_LAYER_H
 #define HD_FORMATS_CAFFE_LAYER_H
@@ -9,7 +9,7 @@
 #include <inttypes.h>
 
 #include "formats/caffe/caffe.h"
-#include "ops/compose.h"
+#include "formats/sizes.h"
 
 /* Along each of its two image axes, index i of a blob lies at step * i + start in the blob `root`. */
 typedef struct hd_placement {
@@ -130,31 +130,5 @@ int hd_site_axis(const hd_site *s, int64_t axis);
 hd_type hd_site_shape(const hd_site *s, const caffe_blob_shape *shape);
 /* The float32 type of axes first .. end-1. */
 hd_type hd_axes_of(const hd_type *type, int first, int end);
-
-hd_value hd_site_real(const hd_site *s, double value);
-hd_value hd_site_integer(const hd_site *s, int64_t value);
-/* Constants: HD_REALS_OF(s, 0.5, 2) and HD_SIZES(s, 0, -1). */
-hd_value hd_site_reals(const hd_site *s, const double values[], size_t count);
-#define HD_REALS_OF(s, ...) hd_site_reals(s, (const double[]){__VA_ARGS__}, HD_COUNT(((double[]){__VA_ARGS__})))
-#define HD_SIZES(s, ...)                                                                                       \
-    hd_b_ints((s)->b, (const int64_t[]){__VA_ARGS__}, (int)HD_COUNT(((int64_t[]){__VA_ARGS__})))
-
-/* The int64 vector of the sizes of axes first .. end-1, and their product as a vector of one. */
-hd_value hd_site_sizes(const hd_site *s, hd_value x, int first, int end);
-hd_value hd_site_count(const hd_site *s, hd_value x, int first, int end);
-/* That product as a float32 scalar, and at least 1. */
-hd_value hd_site_divisor(const hd_site *s, hd_value x, int first, int end);
-/* Reshapes to vectors of sizes, joined. Make at most one of them within the call; see HD_APPLY. */
-hd_value hd_site_reshape(const hd_site *s, hd_value x, const hd_value sizes[], int count);
-#define HD_RESHAPE(s, x, ...) hd_site_reshape(s, x, HD_VALUES(__VA_ARGS__))
-/* x in the shape of `like`, which has as many elements. */
-hd_value hd_site_shaped_like(const hd_site *s, hd_value x, hd_value like);
-/* A row for each index of the axes before this one. */
-hd_value hd_site_flatten(const hd_site *s, hd_value x, int axis);
-/* Appends axes of size 1. */
-hd_value hd_site_trail(const hd_site *s, hd_value x, int count);
-/* float32 0, 1, ... below the one number in an int64 vector. */
-hd_value hd_site_range(const hd_site *s, hd_value count);
-hd_value hd_site_sum(const hd_site *s, hd_value x);
 
 #endif

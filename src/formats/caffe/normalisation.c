@@ -40,7 +40,7 @@ static hd_value normalize_by_batch(const hd_site *s, hd_value x, hd_value gain, 
 
 static hd_value normalize_by_sums(const hd_site *s, const hd_batch_norm *n, hd_value gain, hd_value bias) {
     hd_builder *b = s->b;
-    hd_value zero = hd_site_real(s, 0), is_empty = HD_APPLY(b, equal, n->sums[2], zero);
+    hd_value zero = hd_b_real(b, 0), is_empty = HD_APPLY(b, equal, n->sums[2], zero);
     hd_value share = HD_APPLY(b, where, is_empty, zero, HD_APPLY(b, reciprocal, n->sums[2])), moments[2];
     for (int i = 0; i < 2; i++)
         moments[i] = HD_APPLY(b, mul, n->sums[i], share);
@@ -53,8 +53,8 @@ static hd_value normalize_and_sum(hd_site *s, const hd_batch_norm *n, hd_value g
     hd_value terms[3], in[7];
     in[0] = normalize_by_batch(s, n->x, gain, bias, n->param->eps.value, n->by_mode, terms);
     hd_type type = hd_b_type(b, n->x);
-    hd_value one = terms[2] = hd_site_real(s, 1), count = hd_site_divisor(s, n->x, 0, 1);
-    count = HD_APPLY(b, mul, count, hd_site_divisor(s, n->x, 2, type.rank));
+    hd_value one = terms[2] = hd_b_real(b, 1), count = hd_b_divisor(b, n->x, 0, 1);
+    count = HD_APPLY(b, mul, count, hd_b_divisor(b, n->x, 2, type.rank));
     hd_value freedom = HD_APPLY(b, max, hd_b_shift(b, count, -1), one);
     terms[1] = HD_APPLY(b, mul, terms[1], HD_APPLY(b, div, count, freedom));
     for (int i = 0; i < 3; i++) {
@@ -97,7 +97,7 @@ hd_value hd_caffe_join_batch_norm(hd_site *s, hd_value gain, hd_value bias) {
 }
 
 static hd_value as_vector(const hd_site *s, hd_value blob) {
-    return HD_RESHAPE(s, blob, HD_SIZES(s, -1));
+    return HD_RESHAPE(s->b, blob, HD_SIZES(s->b, -1));
 }
 
 static void segnet_bn(hd_site *s, const caffe_bn *p, const hd_type *type) {
@@ -166,7 +166,7 @@ static void lrn(hd_site *s) {
         HD_ATTRS(HD_INTS("kernel_shape", kernel, 2), HD_INTS("pads", pads, 4), HD_INT("count_include_pad", 1));
     hd_value energy = HD_APPLY_WITH(b, average_pool, window, HD_APPLY(b, mul, s->x, s->x));
     energy = hd_b_shift(b, hd_b_scale(b, energy, p->alpha.value), 1);
-    s->out[0] = HD_APPLY(b, mul, s->x, HD_APPLY(b, pow, energy, hd_site_real(s, -p->beta.value)));
+    s->out[0] = HD_APPLY(b, mul, s->x, HD_APPLY(b, pow, energy, hd_b_real(b, -p->beta.value)));
 }
 
 static void mvn(hd_site *s) {

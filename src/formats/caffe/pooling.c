@@ -18,10 +18,10 @@ static void pool_globally(const hd_site *s, hd_value x, bool takes_max, hd_value
         return;
     }
     int more = hd_b_type(b, x).rank - 3;
-    hd_value first = first_maximum(s, HD_RESHAPE(s, x, HD_SIZES(s, 0, 0, -1)), &out[1]);
-    first = hd_site_trail(s, first, more);
+    hd_value first = first_maximum(s, HD_RESHAPE(b, x, HD_SIZES(b, 0, 0, -1)), &out[1]);
+    first = hd_b_trail(b, first, more);
     out[0] = HD_APPLY(b, borrow_gradient, HD_APPLY(b, global_max_pool, x), first);
-    out[1] = hd_b_cast(b, hd_site_trail(s, out[1], more), HD_FLOAT32);
+    out[1] = hd_b_cast(b, hd_b_trail(b, out[1], more), HD_FLOAT32);
 }
 
 /* Rounding up can give a last window that starts after the input. ONNX leaves it out; Caffe keeps it unless
@@ -30,12 +30,12 @@ static void pool_globally(const hd_site *s, hd_value x, bool takes_max, hd_value
 static void keep_empty_window(const hd_site *s, const hd_caffe_window *w, int i, hd_value x, bool takes_max,
                               hd_value out[2]) {
     hd_builder *b = s->b;
-    hd_value size = hd_site_sizes(s, x, 2 + i, 3 + i), stride = HD_SIZES(s, w->stride[i]);
+    hd_value size = hd_b_sizes(b, x, 2 + i, 3 + i), stride = HD_SIZES(b, w->stride[i]);
     hd_value travel = hd_b_shift(b, size, (double)(2 * w->pad[i] - w->kernel[i] + w->stride[i] - 1));
     hd_value last = HD_APPLY(b, div, travel, stride);
-    hd_value lack = hd_b_shift(b, HD_APPLY(b, sub, last, hd_site_sizes(s, out[0], 2 + i, 3 + i)), 1);
-    hd_value pads = hd_b_concat(b, 0, HD_VALUES(HD_SIZES(s, 0), lack)), axis = HD_SIZES(s, 2 + i);
-    hd_value fill = hd_site_real(s, takes_max ? -FLT_MAX : 0);
+    hd_value lack = hd_b_shift(b, HD_APPLY(b, sub, last, hd_b_sizes(b, out[0], 2 + i, 3 + i)), 1);
+    hd_value pads = hd_b_concat(b, 0, HD_VALUES(HD_SIZES(b, 0), lack)), axis = HD_SIZES(b, 2 + i);
+    hd_value fill = hd_b_real(b, takes_max ? -FLT_MAX : 0);
     if (!takes_max) {
         hd_value start = HD_APPLY(b, mul, last, stride);
         hd_value length = HD_APPLY(b, sub, hd_b_shift(b, size, (double)(2 * w->pad[i])), start);
@@ -43,7 +43,7 @@ static void keep_empty_window(const hd_site *s, const hd_caffe_window *w, int i,
     }
     out[0] = HD_APPLY(b, pad, out[0], pads, fill, axis);
     if (out[1] != HD_NONE)
-        out[1] = HD_APPLY(b, pad, out[1], pads, hd_site_real(s, -1), axis);
+        out[1] = HD_APPLY(b, pad, out[1], pads, hd_b_real(b, -1), axis);
 }
 
 static bool may_start_after_input(const hd_caffe_window *w, int i) {
@@ -84,7 +84,7 @@ static void pool_windows(hd_site *s, const hd_caffe_window *w, const caffe_pooli
     hd_b_emit(b, (hd_operation){takes_max ? &hd_op_max_pool : &hd_op_average_pool, attrs}, &padded, 1, out,
               s->out_count);
     if (s->out_count > 1)
-        out[1] = hd_b_cast(b, HD_APPLY(b, mod, out[1], hd_site_count(s, x, 2, w->rank + 2)), HD_FLOAT32);
+        out[1] = hd_b_cast(b, HD_APPLY(b, mod, out[1], hd_b_count(b, x, 2, w->rank + 2)), HD_FLOAT32);
     for (int i = 0; is_unclear && i < w->rank; i++)
         if ((never_drops || !is_padded) && may_start_after_input(w, i))
             keep_empty_window(s, w, i, x, takes_max, out);
@@ -125,19 +125,18 @@ static void pooling_3d(hd_site *s) {
 /* The image is padded to whole bins, which then become an axis of their own. */
 static hd_value pyramid_level(const hd_site *s, int64_t bins, bool takes_max) {
     hd_builder *b = s->b;
-    hd_value size = hd_site_sizes(s, s->x, 2, 4), count = HD_SIZES(s, bins), two = HD_SIZES(s, 2), place;
+    hd_value size = hd_b_sizes(b, s->x, 2, 4), count = HD_SIZES(b, bins), two = HD_SIZES(b, 2), place;
     hd_value kernel = HD_APPLY(b, div, hd_b_shift(b, size, (double)bins - 1), count);
     hd_value spare = HD_APPLY(b, sub, HD_APPLY(b, mul, kernel, count), size);
     hd_value after = HD_APPLY(b, div, spare, two), before = HD_APPLY(b, sub, spare, after);
-    hd_value pads = hd_b_concat(b, 0, HD_VALUES(before, after)),
-             fill = hd_site_real(s, takes_max ? -FLT_MAX : 0);
-    hd_value padded = HD_APPLY(b, pad, s->x, pads, fill, HD_SIZES(s, 2, 3));
-    hd_value rows = HD_SIZES(s, 0, 0, bins, -1, bins);
-    hd_value cut = HD_RESHAPE(s, padded, rows, hd_b_slice(b, kernel, 0, 1, 2));
+    hd_value pads = hd_b_concat(b, 0, HD_VALUES(before, after)), fill = hd_b_real(b, takes_max ? -FLT_MAX : 0);
+    hd_value padded = HD_APPLY(b, pad, s->x, pads, fill, HD_SIZES(b, 2, 3));
+    hd_value rows = HD_SIZES(b, 0, 0, bins, -1, bins);
+    hd_value cut = HD_RESHAPE(b, padded, rows, hd_b_slice(b, kernel, 0, 1, 2));
     cut = hd_b_transpose(b, cut, (const int64_t[]){0, 1, 2, 4, 3, 5}, 6);
-    cut = HD_RESHAPE(s, cut, HD_SIZES(s, 0, 0, bins * bins, -1));
-    return hd_site_flatten(
-        s, takes_max ? first_maximum(s, cut, &place) : hd_b_reduce(b, &hd_op_reduce_mean, cut, 1U << 3, true),
+    cut = HD_RESHAPE(b, cut, HD_SIZES(b, 0, 0, bins * bins, -1));
+    return hd_b_flatten(
+        b, takes_max ? first_maximum(s, cut, &place) : hd_b_reduce(b, &hd_op_reduce_mean, cut, 1U << 3, true),
         1);
 }
 
@@ -159,7 +158,7 @@ static void spp(hd_site *s) {
         }
         levels[level] = pyramid_level(s, bins, p->pool.value == CAFFE_POOL_MAX);
     }
-    s->out[0] = height == 1 ? hd_site_trail(s, levels[0], 2) : hd_b_concat(s->b, 1, levels, (int)height);
+    s->out[0] = height == 1 ? hd_b_trail(s->b, levels[0], 2) : hd_b_concat(s->b, 1, levels, (int)height);
 }
 
 /* SegNet's puts each value where MAX pooling found it. With one bottom it is that of YOLO's ports. */
@@ -171,12 +170,11 @@ static void upsample(hd_site *s) {
     HD_SITE_NEEDS_IMAGES(s);
     HD_SITE_NEEDS(s, p->upsample_h.present == p->upsample_w.present,
                   "give both upsample_h and upsample_w, or neither");
-    hd_value planes = hd_site_sizes(s, s->x, 0, 2),
-             size = HD_SIZES(s, p->upsample_h.value, p->upsample_w.value);
+    hd_value planes = hd_b_sizes(b, s->x, 0, 2), size = HD_SIZES(b, p->upsample_h.value, p->upsample_w.value);
     if (!p->upsample_h.present) {
-        size = hd_site_sizes(s, s->x, 2, 4);
-        size = HD_APPLY(b, mul, size, HD_SIZES(s, down, across));
-        size = HD_APPLY(b, sub, size, HD_SIZES(s, p->pad_out_h.value, p->pad_out_w.value));
+        size = hd_b_sizes(b, s->x, 2, 4);
+        size = HD_APPLY(b, mul, size, HD_SIZES(b, down, across));
+        size = HD_APPLY(b, sub, size, HD_SIZES(b, p->pad_out_h.value, p->pad_out_w.value));
     }
     hd_value shape = hd_b_concat(b, 0, HD_VALUES(planes, size));
     if (s->in_count == 1) {
@@ -191,11 +189,11 @@ static void upsample(hd_site *s) {
         s, hd_same_shape(&mask, &s->from),
         "its values are %s, but its mask is %s; set upsample_h and upsample_w in the Upsample before it",
         hd_shape_text(&s->from).text, hd_shape_text(&mask).text);
-    hd_value rows = HD_SIZES(s, 0, 0, -1), values = HD_RESHAPE(s, s->x, rows);
-    hd_value places = hd_b_cast(b, HD_RESHAPE(s, s->in[1], rows), HD_INT64);
-    hd_value zeros = HD_RESHAPE(s, HD_APPLY(b, constant_of_shape, shape), rows);
+    hd_value rows = HD_SIZES(b, 0, 0, -1), values = HD_RESHAPE(b, s->x, rows);
+    hd_value places = hd_b_cast(b, HD_RESHAPE(b, s->in[1], rows), HD_INT64);
+    hd_value zeros = HD_RESHAPE(b, HD_APPLY(b, constant_of_shape, shape), rows);
     s->out[0] = HD_RESHAPE(
-        s, HD_APPLY_WITH(b, scatter_elements, HD_ATTRS(HD_INT("axis", 2)), zeros, places, values), shape);
+        b, HD_APPLY_WITH(b, scatter_elements, HD_ATTRS(HD_INT("axis", 2)), zeros, places, values), shape);
 }
 
 static void interp(hd_site *s) {
@@ -213,15 +211,15 @@ static void interp(hd_site *s) {
     for (int axis = 2; axis < 4 && (p->pad_beg.value || p->pad_end.value); axis++)
         x = hd_b_slice(b, x, axis, -p->pad_beg.value, p->pad_end.value ? p->pad_end.value : INT64_MAX);
     if (s->in_count == 2) {
-        size = hd_site_sizes(s, s->in[1], 2, 4);
+        size = hd_b_sizes(b, s->in[1], 2, 4);
     } else if (is_fixed) {
-        size = HD_SIZES(s, p->height.value, p->width.value);
+        size = HD_SIZES(b, p->height.value, p->width.value);
     } else {
-        size = hd_b_shift(b, hd_site_sizes(s, x, 2, 4), -1);
-        size = HD_APPLY(b, div, size, HD_SIZES(s, p->shrink_factor.value));
+        size = hd_b_shift(b, hd_b_sizes(b, x, 2, 4), -1);
+        size = HD_APPLY(b, div, size, HD_SIZES(b, p->shrink_factor.value));
         size = hd_b_shift(b, hd_b_scale(b, size, (double)p->zoom_factor.value), 1);
     }
-    size = hd_b_concat(b, 0, HD_VALUES(hd_site_sizes(s, x, 0, 2), size));
+    size = hd_b_concat(b, 0, HD_VALUES(hd_b_sizes(b, x, 0, 2), size));
     s->out[0] = HD_APPLY_WITH(
         b, resize,
         HD_ATTRS(HD_TEXT("mode", "linear"), HD_TEXT("coordinate_transformation_mode", "align_corners")), x,

@@ -9,14 +9,14 @@ static void inner_product(hd_site *s) {
     HD_SITE_NEEDS(s, outputs > 0, "it needs a num_output");
     hd_type type =
         p->transpose.value ? HD_TYPE(HD_FLOAT32, depth, outputs) : HD_TYPE(HD_FLOAT32, outputs, depth);
-    hd_value in[3] = {hd_site_flatten(s, s->x, axis)};
+    hd_value in[3] = {hd_b_flatten(b, s->x, axis)};
     in[1] = hd_site_blob(s, &type, hd_site_weight_filler(s, p->weight_filler), 0);
     in[2] = p->bias_term.value ? hd_site_blob(s, &HD_TYPE(HD_FLOAT32, outputs), p->bias_filler, 0) : HD_NONE;
     s->out[0] = hd_b_apply(b, (hd_operation){&hd_op_gemm, HD_ATTRS(HD_INT("transB", !p->transpose.value))}, in,
                            p->bias_term.value ? 3 : 2);
     if (axis != 1) {
-        hd_value leading = hd_site_sizes(s, s->x, 0, axis);
-        s->out[0] = HD_RESHAPE(s, s->out[0], leading, HD_SIZES(s, outputs));
+        hd_value leading = hd_b_sizes(b, s->x, 0, axis);
+        s->out[0] = HD_RESHAPE(b, s->out[0], leading, HD_SIZES(b, outputs));
     }
 }
 
@@ -65,9 +65,9 @@ static void scale(hd_site *s) {
         s->out[0] = hd_caffe_join_batch_norm(s, gain, bias);
     if (s->out[0] != HD_NONE)
         return;
-    s->out[0] = HD_APPLY(s->b, mul, s->x, hd_site_trail(s, gain, covered.axes_after));
+    s->out[0] = HD_APPLY(s->b, mul, s->x, hd_b_trail(s->b, gain, covered.axes_after));
     if (bias != HD_NONE)
-        s->out[0] = HD_APPLY(s->b, add, s->out[0], hd_site_trail(s, bias, covered.axes_after));
+        s->out[0] = HD_APPLY(s->b, add, s->out[0], hd_b_trail(s->b, bias, covered.axes_after));
 }
 
 static void bias(hd_site *s) {
@@ -75,7 +75,7 @@ static void bias(hd_site *s) {
     span covered;
     find_span(s, p->axis.value, p->num_axes.value, &covered);
     hd_value term = s->in_count > 1 ? s->in[1] : hd_site_blob(s, &covered.type, p->filler, 0);
-    s->out[0] = HD_APPLY(s->b, add, s->x, hd_site_trail(s, term, covered.axes_after));
+    s->out[0] = HD_APPLY(s->b, add, s->x, hd_b_trail(s->b, term, covered.axes_after));
 }
 
 /* Of equals, the second bottom takes the gradient from the first, and no later one takes it from an earlier. */
@@ -113,7 +113,7 @@ static void axpy(hd_site *s) {
                       s->from.dims[1] == x.dims[1] && hd_dims_product(&s->from, 2, s->from.rank) == 1,
                   "its bottoms are %s, %s and %s, but it needs N x C, and twice N x C x H x W",
                   hd_shape_text(&s->from).text, hd_shape_text(&x).text, hd_shape_text(&y).text);
-    hd_value gain = HD_RESHAPE(s, s->x, HD_SIZES(s, 0, 0, 1, 1));
+    hd_value gain = HD_RESHAPE(s->b, s->x, HD_SIZES(s->b, 0, 0, 1, 1));
     s->out[0] = HD_APPLY(s->b, add, HD_APPLY(s->b, mul, s->in[1], gain), s->in[2]);
 }
 

@@ -89,22 +89,22 @@ static void recur(hd_site *s, int state_count) {
         return;
     int64_t steps = s->from.dims[0], inputs = hd_dims_product(&s->from, 2, s->from.rank);
     int64_t gates = state_count == 1 ? u.units : 4 * u.units;
-    hd_value projected = linear(s, HD_RESHAPE(s, s->x, HD_SIZES(s, steps, 0, inputs)), gates, inputs);
+    hd_value projected = linear(s, HD_RESHAPE(b, s->x, HD_SIZES(b, steps, 0, inputs)), gates, inputs);
     if (s->in_count - exposed == 3) {
-        hd_value fixed = hd_site_flatten(s, s->in[2], 1);
+        hd_value fixed = hd_b_flatten(b, s->in[2], 1);
         fixed = HD_APPLY(b, mat_mul, fixed, next_weights(s, gates, hd_b_type(b, fixed).dims[1]));
         projected = HD_APPLY(b, add, projected, fixed);
     }
     u.weights = next_weights(s, gates, u.units);
-    hd_value shape[] = {HD_SIZES(s, 1), HD_NONE, HD_NONE}, in[1 + 2 * STATES];
-    shape[1] = hd_site_sizes(s, s->x, 1, 2);
-    shape[2] = HD_SIZES(s, u.units);
+    hd_value shape[] = {HD_SIZES(b, 1), HD_NONE, HD_NONE}, in[1 + 2 * STATES];
+    shape[1] = hd_b_sizes(b, s->x, 1, 2);
+    shape[2] = HD_SIZES(b, u.units);
     for (int i = 0; i < state_count; i++)
         in[1 + 2 * i] = u.states[i] =
             exposed ? s->in[s->in_count - exposed + i]
                     : HD_APPLY_WITH(b, recall, HD_ATTRS(HD_TEXT("name", hd_site_name(s, "state", (size_t)i))),
                                     hd_b_concat(b, 0, shape, 3));
-    in[0] = run_steps(&u, projected, HD_RESHAPE(s, s->in[1], HD_SIZES(s, steps, 0, 1)), steps);
+    in[0] = run_steps(&u, projected, HD_RESHAPE(b, s->in[1], HD_SIZES(b, steps, 0, 1)), steps);
     if (state_count == 1)
         in[0] = HD_APPLY(b, tanh, linear(s, in[0], u.units, u.units));
     for (int i = 0; i < state_count; i++)
