@@ -1,4 +1,4 @@
-/* What CUDA and OpenCL each give to gpu.c, which checks the arguments and makes one call at a time. */
+/* What CUDA and OpenCL each give to the runtime, which checks the arguments and makes one call at a time. */
 #ifndef HD_GPU_DRIVER_H
 #define HD_GPU_DRIVER_H
 
@@ -23,8 +23,8 @@ struct hd_driver {
     /* HD_E_MEMORY, with no message, if the device has no room. */
     hd_status (*allocate)(hd_driver *driver, size_t bytes, uint64_t *memory, hd_error **err);
     void (*free)(hd_driver *driver, uint64_t memory);
-    /* What the device has left, or -1 if that is not known. */
-    int64_t (*free_bytes)(hd_driver *driver);
+    /* No allocation of more bytes can succeed now. */
+    int64_t (*room)(hd_driver *driver);
     hd_status (*upload)(hd_driver *driver, hd_gpu_place to, const void *from, size_t bytes, hd_error **err);
     hd_status (*download)(hd_driver *driver, void *to, hd_gpu_place from, size_t bytes, hd_error **err);
     hd_status (*copy)(hd_driver *driver, hd_gpu_place to, hd_gpu_place from, size_t bytes, hd_error **err);
@@ -37,9 +37,12 @@ struct hd_driver {
                         hd_error **err);
     hd_status (*wait)(hd_driver *driver, hd_error **err);
     void (*close)(hd_driver *driver);
+    /* CUDA alone: lets this thread call a library that works in the same context. */
+    hd_status (*make_current)(hd_driver *driver, hd_error **err);
 };
 
 /* Each sets the GPU's name and its other properties. */
+hd_status hd_cuda_open(hd_gpu *gpu, hd_driver **out, hd_error **err);
 hd_status hd_opencl_open(hd_gpu *gpu, hd_driver **out, hd_error **err);
 
 #endif

@@ -95,4 +95,15 @@ hd_status hd_gpu_wait(hd_gpu *gpu, hd_error **err);
 /* New storage that holds a copy of the host's bytes, such as a table that `prepare` computed. */
 hd_status hd_gpu_store(hd_gpu *gpu, const void *bytes, size_t count, hd_storage **out, hd_error **err);
 
+/* The most bytes that one more allocation could have. It empties the pool, so it is slow. */
+int64_t hd_gpu_room(hd_gpu *gpu);
+typedef struct hd_size_text {
+    char text[32];
+} hd_size_text;
+/* "1.5 GiB" */
+hd_size_text hd_gpu_size_text(int64_t bytes);
+
+/* Whether a kernel of hd_gpu_program_at(program) has been launched. */
+bool hd_gpu_has_run(hd_gpu *gpu, size_t program, const char *name);
+
 #endif

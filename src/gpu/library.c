@@ -1,9 +1,22 @@
 #include "gpu/library.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <string.h>
 
 #include "base/error.h"
+
+/* With RTLD_NOLOAD, a library that is found but not loaded gives neither a handle nor an error. */
+hd_library_state hd_look_for_library(const char *library) {
+    dlerror();
+    void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+    if (handle) {
+        dlclose(handle);
+        return HD_LIBRARY_LOADED;
+    }
+    const char *reason = dlerror();
+    return reason && strstr(reason, strerror(ENOENT)) ? HD_LIBRARY_ABSENT : HD_LIBRARY_PRESENT;
+}
 
 hd_status hd_load_library(const char *library, const char *const names[], size_t count, void *table,
                           hd_error **err) {

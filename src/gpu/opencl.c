@@ -73,9 +73,8 @@ static void release(hd_driver *driver, uint64_t memory) {
     ((opencl *)driver)->cl.ReleaseMemObject(buffer_of(memory));
 }
 
-static int64_t free_bytes(hd_driver *driver) {
-    (void)driver;
-    return -1;
+static int64_t room(hd_driver *driver) {
+    return (int64_t)((opencl *)driver)->largest_buffer;
 }
 
 static hd_status upload(hd_driver *driver, hd_gpu_place to, const void *from, size_t bytes, hd_error **err) {
@@ -231,7 +230,7 @@ static hd_status choose_device(opencl *self, hd_error **err) {
 static hd_status start(opencl *self, hd_gpu *gpu, hd_error **err) {
 #define AS_NAME(result, name, parameters) "cl" #name,
     static const char *const names[] = {HD_OPENCL_FUNCTIONS(AS_NAME)};
-    HD_TRY(hd_load_library("libOpenCL.so.1", names, HD_COUNT(names), &self->cl, err));
+    HD_TRY(hd_load_library(HD_OPENCL_LIBRARY, names, HD_COUNT(names), &self->cl, err));
     HD_TRY(choose_device(self, err));
     char name[1024] = "";
     self->cl.GetDeviceInfo(self->device, CL_DEVICE_NAME, sizeof name - 1, name, NULL);
@@ -253,8 +252,8 @@ hd_status hd_opencl_open(hd_gpu *gpu, hd_driver **out, hd_error **err) {
     opencl *self = hd_alloc(sizeof *self);
     if (!self)
         return hd_fail_memory(err);
-    self->driver = (hd_driver){allocate, release, free_bytes, upload, download, copy,           zero,
-                               load,     unload,  find,       forget, launch,   wait_for_queue, close_driver};
+    self->driver = (hd_driver){allocate, release, room,   upload, download,       copy,         zero, load,
+                               unload,   find,    forget, launch, wait_for_queue, close_driver, NULL};
     hd_status status = start(self, gpu, err);
     if (status == HD_OK)
         *out = &self->driver;
