@@ -27,3 +27,5 @@ if(HARDY_PYTHON)
   set_tests_properties(python PROPERTIES TIMEOUT 600 ENVIRONMENT
                        "PYTHONPATH=${PROJECT_BINARY_DIR}/python;HARDY=$<TARGET_FILE:hardy_cli>;PYTHONDONTWRITEBYTECODE=1")
 endif()
+
+include(gpu/doubles.cmake)
