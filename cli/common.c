@@ -6,6 +6,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "ranks.h"
+
 char *const *command_line;
 hd_error *last_error;
 
@@ -72,14 +74,15 @@ void note(const char *format, ...) {
 void warn(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    print_message("hardy: warning: ", format, arguments);
+    if (is_first_rank())
+        print_message("hardy: warning: ", format, arguments);
     va_end(arguments);
 }
 
 void fail(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    print_message("hardy: ", format, arguments);
+    print_message(begin_failure(EXIT_FAULT), format, arguments);
     va_end(arguments);
     quit(EXIT_FAULT);
 }
@@ -88,7 +91,7 @@ void check(hd_status status) {
     if (status == HD_OK)
         return;
     hd_progress_clear(bar);
-    fprintf(stderr, "hardy: %s\n", hd_error_message(last_error));
+    fprintf(stderr, "%s%s\n", begin_failure(EXIT_FAULT), hd_error_message(last_error));
     quit(EXIT_FAULT);
 }
 
@@ -105,17 +108,21 @@ bool attempt(hd_status status, const char *consequence) {
 static void on_warning(void *user, const char *message) {
     (void)user;
     hd_progress_clear(bar);
-    fprintf(stderr, "hardy: warning: %s\n", message);
+    if (is_first_rank())
+        fprintf(stderr, "hardy: warning: %s\n", message);
 }
 
 hd_context *context(void) {
     hd_context_options options = {.struct_size = sizeof options,
-                                  .threads = (uint32_t)common.threads.integer,
+                                  .threads = common.threads.given ? (uint32_t)common.threads.integer
+                                                                  : describe_ranks().threads,
                                   .device = common.device.text,
                                   .on_warning = on_warning,
                                   .direct_convolution = common.direct_convolution.given};
-    if (!the_context)
+    if (!the_context) {
         check(hd_context_create(&options, &the_context, ERR));
+        share_context(the_context);
+    }
     return the_context;
 }
 

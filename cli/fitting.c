@@ -7,6 +7,7 @@
 #include "interrupt.h"
 #include "models.h"
 #include "paths.h"
+#include "ranks.h"
 
 struct fit_flags fit_flags;
 
@@ -33,6 +34,7 @@ const option recipe_options[] = {
      "over this many steps (default: a third of all)", 1, 0},
     {"seed", OPTION_INTEGER, &fit_flags.seed, "N", "of fresh weights, shuffling and dropout (default: 0)", 0,
      0},
+    LOCAL_BATCH_NORM_OPTION,
     {0}};
 
 const option fit_file_options[] = {
@@ -98,6 +100,7 @@ static void announce(const training *run, const hd_train_event *event) {
          data.class_count ? lasting_text(", in %zu classes", data.class_count) : "");
     note("recipe: %s, lr %g (%s), momentum %g, weight decay %g, batch %" PRId64 ", %s loss", recipe.optimizer,
          recipe.lr, recipe.schedule, recipe.momentum, recipe.weight_decay, recipe.batch, recipe.loss);
+    announce_ranks();
     if (event->step >= event->last_step)
         note("the checkpoint is at step %" PRId64 " already; a larger --epochs or --steps would go on",
              event->step);
@@ -124,8 +127,31 @@ static void show_epoch(training *run, const hd_train_event *event, const char *l
     run->epoch_started = now();
 }
 
+/* Only a step that follows another is timed, so that planning and evaluation stay out. */
+static void time_step(pace *steps, hd_event_kind kind) {
+    hd_ranks_info sent = describe_ranks();
+    if (kind == HD_EVENT_STEP && steps->began > 0) {
+        steps->count++;
+        steps->seconds += now() - steps->began;
+        steps->waiting += sent.seconds - steps->sent.seconds;
+        steps->bytes += sent.bytes - steps->sent.bytes;
+        steps->messages += sent.messages - steps->sent.messages;
+    }
+    steps->began = kind == HD_EVENT_STEP ? now() : 0;
+    steps->sent = sent;
+}
+
+static json_t *pace_json(const pace *steps) {
+    double count = (double)steps->count;
+    return count == 0 ? json_null()
+                      : json_pack("{sfsfsfsf}", "seconds", steps->seconds / count, "waiting_seconds",
+                                  steps->waiting / count, "bytes", (double)steps->bytes / count, "messages",
+                                  (double)steps->messages / count);
+}
+
 static bool on_event(void *user, const hd_train_event *event) {
     training *run = user;
+    time_step(&run->pace, event->kind);
     char label[64], remark[32];
     snprintf(label, sizeof label, "epoch %" PRId64 "/%" PRId64, event->epoch, event->last_epoch);
     snprintf(remark, sizeof remark, "loss %#.4g", event->mean_loss);
@@ -150,6 +176,8 @@ static const char *default_stem(const training *run) {
 /* The trainer has saved to --checkpoint already. */
 static _Noreturn void stop_early(const training *run) {
     end_progress();
+    if (!is_first_rank())
+        leave_ranks();
     const char *path = fit_flags.checkpoint.text;
     if (!path) {
         path = unused_path(default_stem(run), ".checkpoint");
@@ -159,7 +187,7 @@ static _Noreturn void stop_early(const training *run) {
             hd_trainer_step_count(run->trainer));
     hd_print_escaped(stderr, resume_command(path));
     fputc('\n', stderr);
-    quit(128 + interrupted());
+    quit_interrupted(interrupted());
 }
 
 void resume_training(const training *run) {
@@ -185,6 +213,7 @@ void end_training(const training *run, hd_status status) {
         stop_early(run);
     check(status);
     end_progress();
+    leave_ranks();
 }
 
 const char *plot_path(const training *run, const flag *named, const char *name) {
@@ -208,12 +237,13 @@ json_t *report_training(const training *run) {
     bool evaluated = run->evaluated_at == steps;
     json_t *report = json_object();
     put(report, "loss", real_json(loss));
-    put(report, "ranks", json_integer(1));
+    put(report, "ranks", json_integer(describe_ranks().ranks));
     put(report, "steps", json_integer(steps));
     put(report, "accuracy", real_json(evaluated ? run->evaluation.accuracy : NAN));
     put(report, "evaluation_loss", real_json(evaluated ? run->evaluation.loss : NAN));
     put(report, "evaluated_on", evaluated ? text_json(part_name(run->evaluation.part)) : json_null());
     put(report, "seconds", real_json(now() - run->started));
+    put(report, "per_step", pace_json(&run->pace));
     put_device(report, NULL, run->trainer);
     if (fit_flags.steps.given) {
         json_t *list = json_array();

@@ -12,6 +12,14 @@ extern struct fit_flags {
 extern const option recipe_options[], fit_file_options[];
 
 /* The command sets the first four fields. */
+/* Sums over the steps that were timed. */
+typedef struct pace {
+    int64_t count, bytes, messages;
+    double seconds, waiting;
+    double began; /* when the step at hand did, with so much sent; 0 if it is not timed */
+    hd_ranks_info sent;
+} pace;
+
 typedef struct training {
     const char *model_path;
     hd_model *model;
@@ -22,6 +30,7 @@ typedef struct training {
     double mean_loss; /* of the latest epoch */
     hd_evaluation evaluation;
     int64_t evaluated_at; /* the step, or -1 */
+    pace pace;
 } training;
 
 /* Checks the files that the flags name. Call it before any work. */

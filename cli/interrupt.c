@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "common.h"
+#include "ranks.h"
 
 /* A supervisor such as timeout signals the process and then its group, which is still one request. */
 enum { ECHO_MILLISECONDS = 100 };
@@ -33,6 +34,11 @@ int interrupted(void) {
     return caught;
 }
 
+void quit_interrupted(int number) {
+    leave_ranks();
+    quit(128 + (number ? number : SIGTERM));
+}
+
 static const char *quoted(const char *word) {
     const char *at = word;
     while (isalnum((unsigned char)*at) || (*at && strchr("_-+=/.,:@", *at)))
@@ -47,6 +53,8 @@ static const char *quoted(const char *word) {
 
 const char *resume_command(const char *checkpoint) {
     const char *text = quoted(command_line[0]);
+    if (describe_ranks().ranks > 1)
+        text = lasting_text("mpirun -n %u %s", describe_ranks().ranks, text);
     char *const *word = command_line + 1;
     for (bool named = false; !named && *word; word++) { /* up to "train", which may be a subcommand */
         text = lasting_text("%s %s", text, quoted(*word));

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common.h"
+#include "ranks.h"
 
 static const command *const commands[] = {&run_command,
                                           &train_command,
@@ -73,11 +74,15 @@ static void run(const command *chosen, int count, char *const arguments[]) {
     if (chosen->other_form && chosen->other_form->is_meant(count, arguments))
         chosen = chosen->other_form;
     const char *operands[MOST_OPERANDS] = {0};
+    if (chosen->spans_ranks)
+        join_ranks();
     parse_arguments(chosen, count, arguments, operands);
+    common.quiet.given |= !is_first_rank();
     if (common.help.given)
         print_help(chosen);
     else
         chosen->run(operands);
+    leave_ranks();
 }
 
 int main(int count, char *arguments[]) {

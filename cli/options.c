@@ -8,6 +8,7 @@
 #include <strings.h>
 
 #include "common.h"
+#include "ranks.h"
 
 struct common_flags common;
 
@@ -27,7 +28,7 @@ static const command *current;
 void usage_error(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    print_message("hardy: ", format, arguments);
+    print_message(begin_failure(EXIT_USAGE), format, arguments);
     va_end(arguments);
     if (current)
         fprintf(stderr, "usage: %s\nSee 'hardy %s --help'.\n", current->usage, current->name);

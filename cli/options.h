@@ -54,6 +54,7 @@ typedef struct command {
     /* Another command of the same name, which takes over if its is_meant says so. */
     const struct command *other_form;
     bool (*is_meant)(int count, char *const arguments[]);
+    bool spans_ranks;    /* under mpirun its processes are one job */
     bool takes_one_dash; /* as well as two, and =true or =false after a switch, as Caffe's programs do */
 } command;
 

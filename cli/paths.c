@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "common.h"
+#include "ranks.h"
 
 const char *file_name(const char *path) {
     const char *slash = strrchr(path, '/');
@@ -30,7 +31,8 @@ void check_output(const char *role, const char *path, const char *extensions) {
         known = has_extension(path, strsep(&rest, " "));
     if (!known)
         usage_error("%s %s: the extension chooses the format; use one of %s", role, path, extensions);
-    check(hd_check_writable(path, ERR));
+    if (is_first_rank())
+        check(hd_check_writable(path, ERR));
 }
 
 static bool same_inode(const char *a, const char *b) {

@@ -133,4 +133,5 @@ const command segment_train_command = {
                {"Recipe", recipe_options},
                {"Files", fit_file_options}},
     .run = train_segmenter,
+    .spans_ranks = true,
 };

@@ -233,5 +233,6 @@ const command train_command = {
                {"Files", fit_file_options},
                {"Pictures", picture_options}},
     .run = train_model,
+    .spans_ranks = true,
     .other_form = &train_solver_command,
 };

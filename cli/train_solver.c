@@ -9,6 +9,7 @@
 #include "interrupt.h"
 #include "nets.h"
 #include "paths.h"
+#include "ranks.h"
 
 static struct { flag solver, snapshot, sigint_effect, sighup_effect; } flags;
 
@@ -24,6 +25,7 @@ static const option options[] = {
      .help = "of Ctrl-C (default: stop)"},
     {"sighup_effect", OPTION_CHOICE, &flags.sighup_effect, "stop|snapshot|none",
      .help = "of a hang-up (default: snapshot)"},
+    LOCAL_BATCH_NORM_OPTION,
     {0}};
 
 static atomic_int stopped_by;
@@ -95,7 +97,7 @@ static json_t *report_results(const hd_solver *solver, double seconds) {
     for (size_t i = 0; hd_solver_test_net(solver, i); i++)
         push(tests, outputs_json(hd_solver_test_results(solver, i)));
     put(report, "loss", real_json(hd_solver_loss(solver)));
-    put(report, "ranks", json_integer(1));
+    put(report, "ranks", json_integer(describe_ranks().ranks));
     put(report, "steps", json_integer(hd_trainer_step_count(trainer)));
     put(report, "accuracy", real_json(accuracy_of(hd_solver_test_results(solver, 0))));
     put(report, "tests", tests);
@@ -121,16 +123,18 @@ static void train_by_solver(const char *const operands[]) {
     hd_solver *solver = open_solver();
     const hd_trainer *trainer = hd_solver_trainer(solver);
     double started = now();
+    announce_ranks();
     catch_signals();
     hd_status status = hd_solver_solve(solver, ERR);
     if (status == HD_E_CANCELLED) {
-        common.quiet.given = false;
+        common.quiet.given = !is_first_rank();
         note("hardy: interrupted at iteration %" PRId64
              ". To go on, give -snapshot %s in place of any -weights",
              hd_trainer_step_count(trainer), hd_solver_latest_snapshot(solver));
-        quit(128 + (stopped_by ? stopped_by : interrupted()));
+        quit_interrupted(stopped_by ? stopped_by : interrupted());
     }
     check(status);
+    leave_ranks();
     const char *save = fit_flags.save.text, *curve = fit_flags.curve.text;
     if (save)
         save_or_snapshot(solver, save);
@@ -165,5 +169,6 @@ const command train_solver_command = {
     .groups = {{"Solver", options}, {"Net", net_state_options}},
     .run = train_by_solver,
     .is_meant = names_a_solver,
+    .spans_ranks = true,
     .takes_one_dash = true,
 };

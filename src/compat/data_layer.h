@@ -3,7 +3,7 @@
 #ifndef HD_COMPAT_DATA_LAYER_H
 #define HD_COMPAT_DATA_LAYER_H
 
-#include "base/context.h"
+#include "comm/ranks.h"
 #include "formats/caffe/schema.h"
 #include "tensor/tensor.h"
 
@@ -13,6 +13,7 @@ struct hd_data_layer {
     /* Gives a tensor for each top, borrowed until the next call. */
     hd_status (*next)(hd_data_layer *layer, hd_tensor *tops[], hd_error **err);
     void (*close)(hd_data_layer *layer);
+    hd_shard shard; /* the part of each batch that it gives */
 };
 
 typedef struct hd_data_layer_request {
@@ -20,7 +21,8 @@ typedef struct hd_data_layer_request {
     const caffe_layer *layer; /* it is not kept */
     bool training;
     uint64_t seed;
-    hd_type *shapes; /* receives those of the first batch's tops */
+    hd_type *shapes;       /* receives those of the first batch's tops, for the whole batch */
+    const hd_ranks *ranks; /* may be NULL */
 } hd_data_layer_request;
 
 /* *out, which starts as NULL, is yours to close even after a failure. */

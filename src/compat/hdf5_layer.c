@@ -90,16 +90,21 @@ static hd_status begin_next_file(hdf5_layer *layer, hd_error **err) {
 static hd_status next_batch(hd_data_layer *base, hd_tensor *tops[], hd_error **err) {
     hdf5_layer *layer = (hdf5_layer *)base;
     for (size_t i = 0; i < layer->top_count; i++) {
-        HD_TRY(hd_renew_batch(&layer->tops[i].batch, &layer->tops[i].type, err));
+        hd_type type = layer->tops[i].type;
+        type.dims[0] = hd_shard_rows(base->shard);
+        HD_TRY(hd_renew_batch(&layer->tops[i].batch, &type, err));
         tops[i] = layer->tops[i].batch;
     }
-    for (size_t sample = 0; sample < (size_t)layer->batch; sample++, layer->row++) {
+    for (int64_t sample = -base->shard.first; sample < layer->batch - base->shard.first;
+         sample++, layer->row++) {
         if (layer->row == layer->row_count) /* as it stays after a failure */
             HD_TRY(begin_next_file(layer, err));
+        if (sample < 0 || sample >= hd_shard_rows(base->shard))
+            continue;
         size_t row = (size_t)(layer->shuffles ? layer->row_order[layer->row] : layer->row);
         for (const top *own = layer->tops; own < layer->tops + layer->top_count; own++) {
             size_t bytes = hd_type_bytes(&own->type) / (size_t)layer->batch;
-            memcpy((char *)hd_view_data(&own->batch->view) + sample * bytes,
+            memcpy((char *)hd_view_data(&own->batch->view) + (size_t)sample * bytes,
                    (const char *)hd_tensor_data(own->rows) + row * bytes, bytes);
         }
     }
@@ -168,10 +173,11 @@ hd_status hd_open_hdf5_layer(const hd_data_layer_request *request, hd_data_layer
     hdf5_layer *layer = hd_alloc(sizeof *layer);
     if (!layer)
         return hd_fail_memory(err);
-    *layer = (hdf5_layer){.base = {next_batch, close_layer},
-                          .batch = param->batch_size.value,
-                          .shuffles = param->shuffle.value != 0,
-                          .seed = request->seed};
+    *layer =
+        (hdf5_layer){.base = {next_batch, close_layer, hd_shard_of(request->ranks, param->batch_size.value)},
+                     .batch = param->batch_size.value,
+                     .shuffles = param->shuffle.value != 0,
+                     .seed = request->seed};
     *out = &layer->base;
     layer->tops = hd_arena_alloc(&layer->arena, names->count, sizeof *layer->tops);
     for (; layer->top_count < names->count; layer->top_count++)

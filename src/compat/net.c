@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/options.h"
 #include "base/random.h"
+#include "graph/shard.h"
 #include "tensor/element.h"
 #include "train/own_loss.h"
 
@@ -29,9 +30,12 @@ static hd_status add_reader(const building *work, hd_data_layer_opener *open, co
     if (!reader)
         return hd_fail_memory(err);
     *reader = (hd_net_reader){.name = name, .first = first, .count = layer->top.count};
-    hd_data_layer_request request = {work->context, layer,
+    hd_data_layer_request request = {work->context,
+                                     layer,
                                      layer->phase.present ? layer->phase.value == CAFFE_TRAIN : net->training,
-                                     hd_random_bits(net->seed, 2 * first + net->training), shapes};
+                                     hd_random_bits(net->seed, 2 * first + net->training),
+                                     shapes,
+                                     net->ranks};
     return open(&request, &reader->layer, err);
 }
 
@@ -73,6 +77,25 @@ static bool moves_statistics(const hd_graph *graph) {
     return false;
 }
 
+/* A net with no data layer counts as one sample, which every rank computes. */
+static hd_status find_shard(hd_net *net, hd_error **err) {
+    const hd_net_reader *readers = net->readers.items;
+    const char *unfed = net->readers.count > 0 ? hd_net_unfed_input(net) : NULL;
+    if (net->driver.run)
+        return hd_fail(err, HD_E_UNSUPPORTED, "ranks cannot divide a net that a driver runs; use one process");
+    if (unfed)
+        return hd_fail(err, HD_E_UNSUPPORTED,
+                       "no data layer feeds '%s', so ranks cannot divide it; use one process", unfed);
+    net->shard = net->readers.count > 0 ? readers[0].layer->shard : hd_shard_of(net->ranks, 1);
+    for (size_t i = 1; i < net->readers.count; i++)
+        if (readers[i].layer->shard.whole != net->shard.whole)
+            return hd_fail(err, HD_E_UNSUPPORTED,
+                           "layers '%s' and '%s' differ in batch_size, so ranks cannot divide them alike; make "
+                           "them equal, or use one process",
+                           readers[0].name, readers[i].name);
+    return hd_shard_mark(net->shard, &net->feed[1 + net->input_count], err);
+}
+
 static hd_status build(hd_net *net, const hd_net_request *request, hd_error **err) {
     HD_TRY(hd_caffe_check_fork(request->fork, request->path, err));
     HD_TRY(hd_options_read(&net->driver, sizeof net->driver, request->driver, err));
@@ -92,7 +115,7 @@ static hd_status build(hd_net *net, const hd_net_request *request, hd_error **er
         HD_TRY(hd_model_set_metadata(net->model, HD_METADATA_LOSS, "{}", err));
     const hd_graph *graph = net->model->graph;
     net->given = hd_arena_alloc(&net->arena, 2 * graph->input_count, sizeof *net->given);
-    net->feed = hd_arena_alloc(&net->arena, 1 + graph->input_count, sizeof *net->feed);
+    net->feed = hd_arena_alloc(&net->arena, 2 + graph->input_count, sizeof *net->feed);
     if (!net->given || !net->feed)
         return hd_fail_memory(err);
     net->input_count = graph->input_count;
@@ -100,6 +123,8 @@ static hd_status build(hd_net *net, const hd_net_request *request, hd_error **er
     net->zeros = net->given + net->input_count;
     for (size_t i = 0; i < graph->output_count; i++)
         HD_TRY(keep(net, graph->outputs[i].name, err));
+    hd_status status = net->ranks ? find_shard(net, err) : HD_OK;
+    HD_TRY(hd_error_within(err, status, "%s", request->path));
     return hd_tensor_zeros(&HD_TYPE(HD_INT64, 3), &net->feed[0], err);
 }
 
@@ -109,6 +134,7 @@ hd_status hd_net_build(const hd_net_request *request, hd_net **out, hd_error **e
     if (!net)
         return hd_fail_memory(err);
     net->seed = request->seed;
+    net->ranks = request->ranks;
     net->training = request->state.phase.value == CAFFE_TRAIN;
     hd_status status = build(net, request, err);
     if (status == HD_OK)
@@ -190,6 +216,7 @@ void hd_net_release(hd_net *net) {
     for (size_t i = 0; i < 2 * net->input_count; i++)
         hd_tensor_release(net->given[i]);
     hd_tensor_release(net->feed ? net->feed[0] : NULL);
+    hd_tensor_release(net->feed ? net->feed[1 + net->input_count] : NULL);
     hd_model_release(net->model);
     hd_arena_free(&net->arena);
     hd_free(net);
@@ -337,6 +364,7 @@ hd_status hd_net_begin_pass(hd_net *net, hd_error **err) {
             HD_TRY(feed_zeros(net, i, err));
     hd_set_integer(&net->feed[0]->view, 0, (int64_t)net->seed);
     hd_set_integer(&net->feed[0]->view, 1, net->passes++);
+    hd_set_integer(&net->feed[0]->view, 2, net->shard.first);
     net->feed[0]->view.storage->version++;
     return HD_OK;
 }
@@ -350,6 +378,7 @@ const hd_value *hd_net_inline(const hd_net *net, hd_graph *graph, const hd_value
 
 static void forward_recipe(hd_graph *graph, const hd_value inputs[], hd_value outputs[], void *user) {
     const hd_net *net = user;
+    hd_graph_shard(graph, inputs[1 + net->input_count]);
     const hd_value *map = hd_net_inline(net, graph, inputs, &outputs[0]);
     for (size_t i = 1; map && i < net->result_count; i++)
         outputs[i] = map[net->values[i - 1]];
@@ -367,7 +396,7 @@ hd_status hd_net_forward(hd_net *net, double *loss, hd_error **err) {
     if (net->changes_variables)
         HD_TRY(hd_model_place(net->model, err));
     HD_TRY(hd_net_begin_pass(net, err));
-    hd_program_spec spec = {forward_recipe,         net,          1 + net->input_count, net->result_count,
+    hd_program_spec spec = {forward_recipe,         net,          2 + net->input_count, net->result_count,
                             net->changes_variables, forward_stamp};
     if (!net->program)
         HD_TRY(hd_program_create(net->model->context, &spec, &net->program, err));
@@ -376,5 +405,5 @@ hd_status hd_net_forward(hd_net *net, double *loss, hd_error **err) {
     net->latest = net->results;
     if (loss)
         *loss = hd_get_real(&net->results[0]->view, 0);
-    return HD_OK;
+    return hd_ranks_sum(net->ranks, HD_FLOAT64, loss, loss != NULL, err);
 }

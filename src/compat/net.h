@@ -25,7 +25,10 @@ struct hd_net {
     HD_PB_LIST(hd_net_reader) readers;
     HD_PB_LIST(hd_type) declared; /* for each input */
     hd_tensor **given, **zeros; /* for each input that no layer reads: what the caller has set, or else these */
-    hd_tensor **feed; /* the random state, and then the inputs of the latest pass, which are borrowed */
+    /* The random state, the inputs of the latest pass, which are borrowed, and the marker of any shard. */
+    hd_tensor **feed;
+    hd_ranks *ranks; /* that divide its batches; NULL if none do */
+    hd_shard shard;
     size_t input_count;
     int64_t passes;
 
@@ -49,6 +52,7 @@ typedef struct hd_net_request {
     uint64_t seed;
     const hd_model *share_with;
     const hd_net_driver *driver;
+    hd_ranks *ranks;
 } hd_net_request;
 
 hd_status hd_net_build(const hd_net_request *request, hd_net **out, hd_error **err);

@@ -15,7 +15,6 @@ typedef struct picture_layer {
     hd_arena arena;
     const char *source;
     hd_transform transform;
-    int64_t batch;
     bool has_labels;
     uint64_t seed;
     int64_t position; /* of the next record, counted through all epochs */
@@ -55,7 +54,8 @@ static hd_status read_record(picture_layer *layer, hd_record *record, hd_type *t
         record->label = image->label;
         HD_TRY(within_record(layer, hd_record_from_file(image->path, layer->shape, record, err), err));
     }
-    return within_record(layer, hd_transform_type(&layer->transform, record, layer->batch, type, err), err);
+    return within_record(
+        layer, hd_transform_type(&layer->transform, record, hd_shard_rows(layer->base.shard), type, err), err);
 }
 
 static hd_status fail_other_size(picture_layer *layer, const hd_type *own, const hd_type *batch,
@@ -74,7 +74,7 @@ static hd_status add_record(picture_layer *layer, int64_t index, hd_record *reco
     HD_TRY(read_record(layer, record, &type, err));
     if (index == 0) {
         HD_TRY(hd_renew_batch(&tops[0], &type, err));
-        HD_TRY(hd_renew_batch(&tops[1], &HD_TYPE(HD_FLOAT32, layer->batch), err));
+        HD_TRY(hd_renew_batch(&tops[1], &HD_TYPE(HD_FLOAT32, type.dims[0]), err));
     }
     if (!hd_same_shape(&type, &tops[0]->view.type))
         return fail_other_size(layer, &type, &tops[0]->view.type, err);
@@ -85,15 +85,25 @@ static hd_status add_record(picture_layer *layer, int64_t index, hd_record *reco
     return HD_OK;
 }
 
+/* Passes over records of other ranks, without decoding them. */
+static hd_status skip(picture_layer *layer, int64_t count, hd_error **err) {
+    hd_lmdb_record unread;
+    for (int64_t i = 0; layer->database && i < count; i++)
+        HD_TRY(hd_lmdb_next(layer->database, &unread, err));
+    layer->position += count;
+    return HD_OK;
+}
+
 static hd_status fill(void *user, int64_t step, const atomic_bool *stopping, hd_error **err) {
     picture_layer *layer = user;
-    hd_status status = HD_OK;
-    for (int64_t i = 0; i < layer->batch && status == HD_OK && !*stopping; i++) {
+    hd_shard shard = layer->base.shard;
+    hd_status status = skip(layer, shard.first, err);
+    for (int64_t i = 0; i < hd_shard_rows(shard) && status == HD_OK && !*stopping; i++) {
         hd_record record = {0};
         status = add_record(layer, i, &record, layer->slots[step % HD_PREFETCH_SLOTS], err);
         hd_arena_free(&record.arena);
     }
-    return status;
+    return status == HD_OK ? skip(layer, shard.whole - shard.first - hd_shard_rows(shard), err) : status;
 }
 
 static hd_status next_batch(hd_data_layer *base, hd_tensor *tops[], hd_error **err) {
@@ -129,8 +139,7 @@ static hd_status begin_opening(const hd_data_layer_request *request, const char 
     picture_layer *layer = hd_alloc(sizeof *layer);
     if (!layer)
         return hd_fail_memory(err);
-    *layer = (picture_layer){.base = {next_batch, close_layer},
-                             .batch = batch,
+    *layer = (picture_layer){.base = {next_batch, close_layer, hd_shard_of(request->ranks, batch)},
                              .has_labels = tops == 2,
                              .seed = request->seed,
                              .ordered_epoch = -1};
@@ -147,8 +156,9 @@ static hd_status measure_tops(picture_layer *layer, hd_type shapes[], hd_error *
     hd_arena_free(&record.arena);
     if (layer->database)
         hd_lmdb_rewind(layer->database);
+    shapes[0].dims[0] = layer->base.shard.whole;
     if (layer->has_labels)
-        shapes[1] = HD_TYPE(HD_FLOAT32, layer->batch);
+        shapes[1] = HD_TYPE(HD_FLOAT32, layer->base.shard.whole);
     return status;
 }
 

@@ -8,6 +8,7 @@
 #include "base/options.h"
 #include "compat/solver_state.h"
 #include "formats/hdf5/hdf5.h"
+#include "train/ranks.h"
 
 void hd_solver_log(const hd_solver *solver, const char *format, ...) {
     if (!solver->options.on_log)
@@ -39,7 +40,8 @@ static hd_status build_net(hd_solver *solver, hd_context *context, net_source so
                               .fork = solver->options.fork,
                               .seed = solver->file.optimizer.seed,
                               .share_with = solver->net ? solver->net->model : NULL,
-                              .driver = solver->options.driver};
+                              .driver = solver->options.driver,
+                              .ranks = solver->net ? NULL : solver->ranks};
     hd_status status = source.path ? hd_net_read(source.path, &solver->arena, &text, err)
                                    : hd_caffe_upgrade(source.inline_text, solver->path, &solver->arena, err);
     if (status == HD_E_IO)
@@ -70,6 +72,7 @@ static hd_status build_training_net(hd_solver *solver, hd_context *context, hd_e
                      &solver->net, err));
     HD_TRY(hd_trainer_create(solver->net->model, &solver->file.optimizer, &solver->trainer, err));
     solver->trainer->conventions = (hd_conventions){.updates_unreached = true, .clips_exactly = true};
+    HD_TRY(hd_trainer_set_shard(solver->trainer, solver->net->shard, err));
     return hd_trainer_bind(solver->trainer, err); /* which moves the weights, before test nets share them */
 }
 
@@ -157,6 +160,7 @@ static hd_status set_up(hd_solver *solver, hd_context *context, const char *path
         return hd_fail(err, HD_E_ARGUMENT, "replicas is %" PRId64 "; it must be a count of GPUs",
                        options->replicas);
     options->replicas = hd_max(options->replicas, 1);
+    solver->ranks = hd_ranks_of(context);
     solver->mean_loss = NAN;
     solver->snapshot_at = -1;
     solver->path = hd_arena_strdup(&solver->arena, path);
@@ -246,6 +250,8 @@ static hd_buffer snapshot_path(const hd_solver *solver, const char *extension) {
 }
 
 hd_status hd_solver_check_prefix(const hd_solver *solver, hd_error **err) {
+    if (!hd_is_first_rank(solver->ranks))
+        return HD_OK;
     hd_buffer path = snapshot_path(solver, "solverstate");
     hd_status status = path.failed ? hd_fail_memory(err) : hd_check_writable(path.data, err);
     hd_hdf5 *trial = NULL; /* a build may lack the library */
@@ -259,6 +265,8 @@ hd_status hd_solver_check_prefix(const hd_solver *solver, hd_error **err) {
 static hd_status write_snapshot(hd_solver *solver, const char *weights, const char *state, hd_error **err) {
     const char *form = snapshots_as_hdf5(solver) ? "HDF5" : "binary proto";
     HD_TRY(hd_trainer_check_finite(solver->trainer, err));
+    if (!hd_is_first_rank(solver->ranks))
+        return HD_OK;
     hd_solver_log(solver, "Snapshotting to %s file %s", form, weights);
     HD_TRY(hd_caffe_save_weights(solver->net->model, weights, err));
     hd_solver_log(solver, "Snapshotting solver state to %s file %s", form, state);

@@ -20,6 +20,7 @@ struct hd_solver {
     caffe_net net_text; /* what that was built from */
     caffe_net_state net_state;
     hd_trainer *trainer;
+    hd_ranks *ranks;          /* that divide the batches of `net`; each runs the test nets whole */
     uint64_t watched_edition; /* of the net's values, which the trainer keeps */
     HD_PB_LIST(hd_solver_test) tests;
 

@@ -12,12 +12,15 @@ static bool is_due(const hd_solver *solver, hd_pb_int period) {
     return period.value != 0 && solver->trainer->step % period.value == 0;
 }
 
-/* Gives false once a stop has been asked for. */
+/* Gives false once any rank has asked for a stop. If the ranks have failed, their next exchange says so. */
 static bool poll_caller(void *user, int64_t pass) {
     (void)pass;
     hd_solver *solver = user;
     if (solver->options.on_poll)
         solver->request |= solver->options.on_poll(solver->options.user);
+    int64_t asked[] = {solver->request & HD_SOLVER_STOP, solver->request & HD_SOLVER_SNAPSHOT};
+    if (hd_ranks_max(solver->ranks, asked, HD_COUNT(asked), NULL) == HD_OK)
+        solver->request |= (hd_solver_request)(asked[0] | asked[1]);
     return !(solver->request & HD_SOLVER_STOP);
 }
 

@@ -38,13 +38,19 @@ static uint64_t epoch_key(const hd_loader *loader, uint64_t stream, int64_t epoc
     return hd_random_bits(hd_random_bits(loader->settings.seed, stream), (uint64_t)epoch);
 }
 
+static hd_shard shard_at(const hd_loader *loader, int64_t step) {
+    int64_t batch = loader->settings.batch, before = step % loader->steps_per_epoch * batch;
+    return hd_shard_of(loader->settings.ranks, hd_min(batch, loader->count - before));
+}
+
 static hd_status fill(void *user, int64_t step, const atomic_bool *stopping, hd_error **err) {
     hd_loader *loader = user;
     slot *into = &loader->slots[step % HD_PREFETCH_SLOTS];
     const hd_dataset *dataset = loader->dataset;
     const struct hd_selection *part = &dataset->parts[loader->settings.part];
+    hd_shard shard = shard_at(loader, step);
     int64_t epoch = step / loader->steps_per_epoch,
-            first = step % loader->steps_per_epoch * loader->settings.batch;
+            first = step % loader->steps_per_epoch * loader->settings.batch + shard.first;
     if (loader->order && loader->ordered_epoch != epoch) {
         hd_random_permutation(epoch_key(loader, SHUFFLE_STREAM, epoch), loader->order, loader->count);
         loader->ordered_epoch = epoch;
@@ -52,7 +58,7 @@ static hd_status fill(void *user, int64_t step, const atomic_bool *stopping, hd_
     uint64_t augment_key = epoch_key(loader, AUGMENT_STREAM, epoch);
     char *sample = hd_view_data(&into->samples[0]->view), *target = hd_view_data(&into->targets[0]->view);
     size_t sample_bytes = hd_type_bytes(&dataset->sample), target_bytes = hd_type_bytes(&dataset->target);
-    for (int64_t at = first; at < hd_min(first + loader->settings.batch, loader->count) && !*stopping; at++) {
+    for (int64_t at = first; at < first + hd_shard_rows(shard) && !*stopping; at++) {
         int64_t index = loader->order ? loader->order[at] : at;
         index = part->indices ? part->indices[index] : index;
         hd_variation variation = {loader->settings.training ? dataset->augment : 0,
@@ -78,7 +84,8 @@ static hd_status make_buffers(const hd_type *one, int64_t whole, int64_t last, h
 }
 
 static hd_status start(hd_loader *loader, hd_error **err) {
-    int64_t batch = loader->settings.batch, last = loader->count - (loader->steps_per_epoch - 1) * batch;
+    int64_t batch = hd_shard_rows(shard_at(loader, 0));
+    int64_t last = hd_shard_rows(shard_at(loader, loader->steps_per_epoch - 1));
     for (slot *each = loader->slots; each < loader->slots + HD_PREFETCH_SLOTS; each++) {
         HD_TRY(make_buffers(&loader->dataset->sample, batch, last, each->samples, err));
         HD_TRY(make_buffers(&loader->dataset->target, batch, last, each->targets, err));
@@ -141,7 +148,8 @@ hd_status hd_loader_next(hd_loader *loader, hd_batch *batch, hd_error **err) {
     bool last = (step + 1) % loader->steps_per_epoch == 0;
     *batch = (hd_batch){.samples = ready->samples[last],
                         .targets = ready->targets[last],
-                        .count = ready->samples[last]->view.type.dims[0],
+                        .count = shard_at(loader, step).whole,
+                        .shard = shard_at(loader, step),
                         .step = step,
                         .epoch = step / loader->steps_per_epoch,
                         .ends_epoch = last};

@@ -3,6 +3,7 @@
 #ifndef HD_DATA_LOADER_H
 #define HD_DATA_LOADER_H
 
+#include "comm/ranks.h"
 #include "hardy/data.h"
 #include "tensor/tensor.h"
 
@@ -13,7 +14,8 @@ typedef struct hd_loader_settings {
     int64_t batch;
     bool training; /* shuffles each epoch, and augments if the data set was opened so */
     uint64_t seed;
-    int64_t first_step; /* counted from 0 through all epochs */
+    int64_t first_step;    /* counted from 0 through all epochs */
+    const hd_ranks *ranks; /* if not NULL, it fetches only this rank's shard of each batch */
 } hd_loader_settings;
 
 /* Contiguous host tensors, borrowed until the next call on the loader. Their versions are raised for each
@@ -21,7 +23,8 @@ typedef struct hd_loader_settings {
  */
 typedef struct hd_batch {
     hd_tensor *samples, *targets;
-    int64_t count; /* the last batch of an epoch may be short */
+    int64_t count;  /* of the whole batch; the last of an epoch may be short */
+    hd_shard shard; /* the part of it that the tensors hold */
     int64_t step, epoch;
     bool ends_epoch;
 } hd_batch;

@@ -192,14 +192,14 @@ static hd_value gather(const hd_sharding *s, hd_value value) {
 }
 
 static void emit_on_whole_batch(hd_sharding *s, const hd_node *node, hd_value out[]) {
-    if (!s->has_warned)
+    for (int i = 0; i < node->input_count; i++)
+        s->in[i] = gather(s, node->in[i]);
+    if (!s->has_warned && hd_b_ok(&s->trace->builder))
         hd_warn(
             s->trace->context,
             "layer '%s' (%s) combines the samples of a batch, so from there on each rank computes all of them",
             node->layer, node->is.op->name);
     s->has_warned = true;
-    for (int i = 0; i < node->input_count; i++)
-        s->in[i] = gather(s, node->in[i]);
     aim_draws(s, node, false);
     hd_b_emit(&s->trace->builder, node->is, s->in, node->input_count, out, node->output_count);
 }

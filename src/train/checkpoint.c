@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "formats/npy/npy.h"
-#include "train/trainer.h"
+#include "train/ranks.h"
 
 #define FORMAT_NAME "hardy checkpoint"
 enum { FORMAT_VERSION = 1, POINT_FIELDS = sizeof(hd_curve_point) / sizeof(double) };
@@ -106,6 +106,8 @@ hd_status hd_trainer_save(hd_trainer *trainer, const char *path, hd_error **err)
     HD_REQUIRE(path, err);
     HD_TRY(hd_trainer_check_finite(trainer, err));
     HD_TRY(hd_trainer_bind(trainer, err));
+    if (!hd_is_first_rank(hd_trainer_ranks(trainer)))
+        return HD_OK;
     hd_bundle *members;
     HD_TRY(hd_bundle_create(&members, err));
     hd_status status = write_members(trainer, members, path, err);

@@ -6,16 +6,17 @@
 #include "base/text.h"
 #include "data/loader.h"
 #include "tensor/element.h"
-#include "train/trainer.h"
+#include "train/ranks.h"
 
 enum { MOST_CONFUSED_CLASSES = 4096 };
 
-hd_status hd_announce(const hd_fit_options *watch, hd_event_kind kind, hd_train_event event, hd_error **err) {
+hd_status hd_announce(const hd_trainer *trainer, const hd_fit_options *watch, hd_event_kind kind,
+                      hd_train_event event, hd_error **err) {
     event.struct_size = sizeof event;
     event.kind = kind;
-    if (watch->on_event && !watch->on_event(watch->user, &event))
-        return hd_fail(err, HD_E_CANCELLED, "the work was cancelled");
-    return HD_OK;
+    int64_t stops = watch->on_event && !watch->on_event(watch->user, &event);
+    HD_TRY(hd_ranks_max(hd_trainer_ranks(trainer), &stops, 1, err));
+    return stops ? hd_fail(err, HD_E_CANCELLED, "the work was cancelled") : HD_OK;
 }
 
 /* For an output that follows from a shape that depends on data, and so cannot be inferred. */
@@ -105,11 +106,11 @@ hd_status hd_trainer_check_data(const hd_trainer *trainer, const hd_dataset *dat
     return hd_error_within(err, status, "%s", trainer->model->path);
 }
 
-/* From the samples and the targets to the loss and the chosen classes. */
+/* From the samples, the targets and the shard to the loss and the chosen classes. */
 static void evaluation_recipe(hd_graph *graph, const hd_value inputs[], hd_value outputs[], void *user) {
     const hd_trainer *trainer = user;
-    hd_scored_model scored = hd_inline_with_loss(graph, trainer->model, trainer->options.loss,
-                                                 (hd_value[]){inputs[0], HD_NONE}, inputs[1]);
+    hd_scored_model scored =
+        hd_inline_shard(graph, trainer, inputs[2], (hd_value[]){inputs[0], HD_NONE}, inputs[1]);
     outputs[0] = scored.loss;
     outputs[1] = scored.chosen != HD_NONE ? scored.chosen : hd_b_scalar(&graph->builder, HD_INT64, 0);
 }
@@ -145,20 +146,30 @@ static hd_status tally_part(hd_trainer *trainer, hd_loader *loader, int64_t tota
         hd_batch batch;
         hd_tensor *outputs[2];
         HD_TRY(hd_loader_next(loader, &batch, err));
-        hd_status status =
-            hd_program_run(trainer->evaluating, (hd_tensor *[]){batch.samples, batch.targets}, outputs, err);
+        HD_TRY(hd_trainer_set_shard(trainer, batch.shard, err));
+        hd_tensor *inputs[] = {batch.samples, batch.targets, trainer->shard_marker};
+        hd_status status = hd_program_run(trainer->evaluating, inputs, outputs, err);
         if (status != HD_OK)
             return hd_error_within(err, status, "%s", trainer->model->path);
         sum->samples += batch.count;
         sum->loss += hd_get_real(&outputs[0]->view, 0) * (double)batch.count;
-        if (sum->classes > 0)
+        if (sum->classes > 0 && batch.shard.count > 0)
             count_choices(sum, batch.targets, outputs[1]);
         hd_tensor_release(outputs[0]);
         hd_tensor_release(outputs[1]);
-        HD_TRY(hd_announce(watch, HD_EVENT_EVALUATING, (hd_train_event){.done = sum->samples, .total = total},
-                           err));
+        HD_TRY(hd_announce(trainer, watch, HD_EVENT_EVALUATING,
+                           (hd_train_event){.done = sum->samples, .total = total}, err));
     }
     return HD_OK;
+}
+
+static hd_status add_other_ranks(hd_ranks *ranks, tally *sum, hd_error **err) {
+    int64_t counts[] = {sum->right, sum->choices, sum->others};
+    size_t cells = sum->matrix ? (size_t)((sum->classes + 1) * (sum->classes + 1)) : 0;
+    HD_TRY(hd_ranks_sum(ranks, HD_INT64, counts, HD_COUNT(counts), err));
+    sum->right = counts[0], sum->choices = counts[1], sum->others = counts[2];
+    HD_TRY(hd_ranks_sum(ranks, HD_INT64, sum->matrix, cells, err));
+    return hd_ranks_sum(ranks, HD_FLOAT64, &sum->loss, 1, err);
 }
 
 static hd_evaluation conclude(const tally *sum, hd_part part) {
@@ -179,7 +190,7 @@ static hd_status prepare(hd_trainer *trainer, const hd_dataset *dataset, hd_part
     hd_dataset_info data = {.struct_size = sizeof data};
     HD_TRY(hd_trainer_check_data(trainer, dataset, part, &loss, err));
     HD_TRY(hd_dataset_describe(dataset, &data, err));
-    hd_program_spec spec = {evaluation_recipe, trainer, .input_count = 2, .output_count = 2,
+    hd_program_spec spec = {evaluation_recipe, trainer, .input_count = 3, .output_count = 2,
                             .stamp = evaluation_stamp};
     if (!trainer->evaluating)
         HD_TRY(hd_program_create(trainer->model->context, &spec, &trainer->evaluating, err));
@@ -203,13 +214,14 @@ hd_status hd_trainer_evaluate(hd_trainer *trainer, hd_dataset *dataset, hd_part 
     HD_TRY(prepare(trainer, dataset, part, &sum, err));
     int64_t total = hd_dataset_count(dataset, part);
     hd_loader *loader;
-    HD_TRY(hd_loader_create(dataset,
-                            &(hd_loader_settings){.part = part, .batch = hd_min(trainer->options.batch, total)},
-                            &loader, err));
+    HD_TRY(hd_trainer_require_same(trainer, (uint64_t)total, "numbers of samples to evaluate", err));
+    hd_loader_settings settings = {part, hd_min(trainer->options.batch, total),
+                                   .ranks = hd_trainer_ranks(trainer)};
+    HD_TRY(hd_loader_create(dataset, &settings, &loader, err));
     hd_status status = tally_part(trainer, loader, total, &watch, &sum, err);
     hd_loader_destroy(loader);
-    if (status != HD_OK)
-        return status;
+    HD_TRY(status);
+    HD_TRY(add_other_ranks(hd_trainer_ranks(trainer), &sum, err));
     hd_evaluation ours = conclude(&sum, part);
     return hd_options_write(result, &ours, sizeof ours, err);
 }

@@ -12,8 +12,8 @@
 #include "data/loader.h"
 #include "graph/standardize.h"
 #include "tensor/element.h"
+#include "train/ranks.h"
 #include "train/schedule.h"
-#include "train/trainer.h"
 
 typedef struct fitting {
     hd_trainer *trainer;
@@ -42,8 +42,10 @@ static hd_status measure_run(fitting *run, hd_error **err) {
     return HD_OK;
 }
 
-static hd_status open_loader(const fitting *run, int64_t first_step, hd_loader **out, hd_error **err) {
-    hd_loader_settings settings = {HD_PART_TRAINING, run->batch, true, run->trainer->options.seed, first_step};
+static hd_status open_loader(const fitting *run, int64_t first_step, const hd_ranks *ranks, hd_loader **out,
+                             hd_error **err) {
+    hd_loader_settings settings = {HD_PART_TRAINING,           run->batch, true,
+                                   run->trainer->options.seed, first_step, ranks};
     return hd_loader_create(run->dataset, &settings, out, err);
 }
 
@@ -76,7 +78,7 @@ static hd_status check_same_data(const fitting *run, hd_error **err) {
                        then.samples, now.samples);
     hd_loader *loader;
     hd_batch batch;
-    HD_TRY(open_loader(run, 0, &loader, err));
+    HD_TRY(open_loader(run, 0, NULL, &loader, err));
     hd_status status = hd_loader_next(loader, &batch, err);
     if (status == HD_OK) {
         now.fingerprint = hash_elements(hash_elements(0, batch.samples), batch.targets);
@@ -179,7 +181,7 @@ static hd_status close_epoch(fitting *run, hd_error **err) {
     HD_TRY(hd_curve_reserve(curve, trainer->step, err));
     curve->points[curve->point_count++] =
         (hd_curve_point){(double)trainer->step, run->held_out, result.loss, result.accuracy};
-    return hd_announce(&run->watch, HD_EVENT_EPOCH, event, err);
+    return hd_announce(trainer, &run->watch, HD_EVENT_EPOCH, event, err);
 }
 
 static hd_status take_steps(fitting *run, hd_loader *loader, hd_error **err) {
@@ -191,13 +193,14 @@ static hd_status take_steps(fitting *run, hd_loader *loader, hd_error **err) {
         double loss;
         HD_TRY(hd_curve_reserve(&trainer->curve, hd_round_up(step + 1, run->steps_per_epoch), err));
         HD_TRY(hd_loader_next(loader, &batch, err));
+        HD_TRY(hd_trainer_set_shard(trainer, batch.shard, err));
         run->lr =
             hd_milestone_rate(&trainer->options, &trainer->conventions.milestones, step, run->schedule_length);
         HD_TRY(hd_trainer_advance(trainer, (hd_tensor *[]){batch.samples, NULL}, batch.targets, run->lr, &loss,
                                   err));
         hd_curve_set_loss(&trainer->curve, step, loss);
         count_step(run, step);
-        HD_TRY(hd_announce(&run->watch, HD_EVENT_STEP, present_state(run), err));
+        HD_TRY(hd_announce(trainer, &run->watch, HD_EVENT_STEP, present_state(run), err));
         HD_TRY(close_epoch(run, err));
         if (trainer->step % period == 0)
             HD_TRY(save_checkpoint(run, err));
@@ -209,7 +212,7 @@ static hd_status prepare(fitting *run, hd_error **err) {
     hd_trainer *trainer = run->trainer;
     if (run->watch.checkpoint_every < 0)
         return hd_fail(err, HD_E_ARGUMENT, "checkpoint_every must be 0 or more");
-    if (run->watch.checkpoint)
+    if (run->watch.checkpoint && hd_is_first_rank(hd_trainer_ranks(trainer)))
         HD_TRY(hd_check_writable(run->watch.checkpoint, err));
     run->held_out = hd_dataset_count(run->dataset, HD_PART_VALIDATION) ? HD_PART_VALIDATION
                     : hd_dataset_count(run->dataset, HD_PART_TEST)     ? HD_PART_TEST
@@ -222,6 +225,8 @@ static hd_status prepare(fitting *run, hd_error **err) {
     HD_TRY(measure_run(run, err));
     HD_TRY(check_same_data(run, err));
     trainer->options.loss = hd_loss_name(loss.kind);
+    HD_TRY(hd_trainer_require_same(trainer, (uint64_t)run->samples, "numbers of training samples", err));
+    HD_TRY(hd_trainer_require_same(trainer, (uint64_t)trainer->step, "checkpoints", err));
     int64_t latest = hd_max(trainer->step - 1, 0);
     for (int64_t step = latest - latest % run->steps_per_epoch; step < trainer->step; step++)
         count_step(run, step);
@@ -229,10 +234,10 @@ static hd_status prepare(fitting *run, hd_error **err) {
 }
 
 static hd_status train(fitting *run, hd_error **err) {
-    HD_TRY(hd_announce(&run->watch, HD_EVENT_START, present_state(run), err));
+    HD_TRY(hd_announce(run->trainer, &run->watch, HD_EVENT_START, present_state(run), err));
     HD_TRY(close_epoch(run, err));
     hd_loader *loader;
-    HD_TRY(open_loader(run, run->trainer->step, &loader, err));
+    HD_TRY(open_loader(run, run->trainer->step, hd_trainer_ranks(run->trainer), &loader, err));
     hd_status status = take_steps(run, loader, err);
     hd_loader_destroy(loader);
     return status;

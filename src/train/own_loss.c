@@ -3,6 +3,7 @@
 #include <jansson.h>
 
 #include "base/error.h"
+#include "graph/shard.h"
 #include "ops/compose.h"
 
 /* Labels are often declared as reals, and with more axes than a data set gives them. */
@@ -30,13 +31,17 @@ static void connect_inputs(hd_builder *b, const hd_graph *model, const hd_value 
     }
 }
 
-static hd_value weighted_sum(hd_builder *b, hd_value x, double weight) {
+static hd_value weighted_sum(hd_graph *to, const hd_value map[], hd_value value, double weight) {
+    hd_builder *b = &to->builder;
+    hd_value x = map[value];
+    weight *= hd_shard_weight(to, value);
     x = hd_b_type(b, x).dtype == HD_FLOAT64 ? x : hd_b_cast(b, x, HD_FLOAT32);
     hd_value sum = HD_APPLY_WITH(b, reduce_sum, HD_ATTRS(HD_INT("keepdims", 0)), x);
     return weight == 1 ? sum : hd_b_scale(b, sum, weight);
 }
 
-static hd_value add_terms(hd_builder *b, const hd_model *model, const hd_value map[], json_t *terms) {
+static hd_value add_terms(hd_graph *to, const hd_model *model, const hd_value map[], json_t *terms) {
+    hd_builder *b = &to->builder;
     hd_value loss = HD_NONE, value;
     const char *name;
     json_t *weight;
@@ -45,7 +50,7 @@ static hd_value add_terms(hd_builder *b, const hd_model *model, const hd_value m
         valid = valid && json_is_number(weight);
         if (!valid || !hd_b_ok(b) || !hd_b_check(b, hd_model_find_value(model, name, &value, &b->error)))
             break;
-        hd_value term = weighted_sum(b, map[value], json_number_value(weight));
+        hd_value term = weighted_sum(to, map, value, json_number_value(weight));
         loss = hd_b_accumulate(b, loss, loss != HD_NONE ? HD_APPLY(b, cast_like, term, loss) : term);
     }
     if (!valid)
@@ -90,8 +95,8 @@ hd_scored_model hd_inline_with_own_loss(hd_graph *to, const hd_model *model, con
     }
     const char *text = hd_model_metadata(model, HD_METADATA_LOSS);
     json_t *terms = text ? json_loads(text, 0, NULL) : NULL;
-    scored.loss =
-        text ? add_terms(b, model, scored.map, terms) : weighted_sum(b, scored.map[graph->outputs[0].value], 1);
+    scored.loss = text ? add_terms(to, model, scored.map, terms)
+                       : weighted_sum(to, scored.map, graph->outputs[0].value, 1);
     json_decref(terms);
     return scored;
 }

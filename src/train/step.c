@@ -9,15 +9,24 @@
 #include "graph/evaluate.h"
 #include "ops/compose.h"
 #include "tensor/element.h"
+#include "train/ranks.h"
 #include "train/schedule.h"
-#include "train/trainer.h"
 
 /* The programs' inputs: these, and then the model's. */
-enum { FEED_RATES_32, FEED_RATES_64, FEED_BATCH_COUNT, FEED_TARGETS, FEED_RANDOM_STATE, FEED_MODEL };
+enum {
+    FEED_RATES_32,
+    FEED_RATES_64,
+    FEED_BATCH_COUNT,
+    FEED_TARGETS,
+    FEED_SHARD,
+    FEED_RANDOM_STATE,
+    FEED_MODEL
+};
 
 /* For each learner, in a trace. */
 typedef struct traced_learners {
     hd_value *weights, *gradients; /* HD_NONE where there is none */
+    const hd_value *map;           /* from the model's values, if the trace has the model */
 } traced_learners;
 
 static bool allocate_traced(hd_graph *graph, size_t count, traced_learners *out) {
@@ -37,11 +46,12 @@ static bool emit_gradients(hd_graph *graph, const hd_trainer *trainer, const hd_
     if (!allocate_traced(graph, learners->count, traced))
         return false;
     b->random_state = inputs[FEED_RANDOM_STATE];
-    hd_scored_model scored = hd_inline_with_loss(graph, trainer->model, trainer->options.loss,
-                                                 inputs + FEED_MODEL, inputs[FEED_TARGETS]);
+    hd_scored_model scored =
+        hd_inline_shard(graph, trainer, inputs[FEED_SHARD], inputs + FEED_MODEL, inputs[FEED_TARGETS]);
     if (!hd_b_ok(b))
         return false;
     outputs[0] = scored.loss;
+    traced->map = scored.map;
     for (size_t i = 0; i < trainer->watched_count; i++)
         outputs[1 + i] = scored.map[trainer->watched[i]];
     for (size_t i = 0; i < learners->count; i++)
@@ -92,8 +102,10 @@ static void emit_updates(hd_graph *graph, const hd_trainer *trainer, traced_lear
 
 static void step_recipe(hd_graph *graph, const hd_value inputs[], hd_value outputs[], void *user) {
     traced_learners traced;
-    if (emit_gradients(graph, user, inputs, outputs, &traced))
-        emit_updates(graph, user, traced, inputs);
+    if (!emit_gradients(graph, user, inputs, outputs, &traced))
+        return;
+    hd_sum_step_over_ranks(graph, user, traced.map, &outputs[0], traced.gradients);
+    emit_updates(graph, user, traced, inputs);
 }
 
 static void gather_recipe(hd_graph *graph, const hd_value inputs[], hd_value outputs[], void *user) {
@@ -102,6 +114,7 @@ static void gather_recipe(hd_graph *graph, const hd_value inputs[], hd_value out
     traced_learners traced;
     if (!emit_gradients(graph, trainer, inputs, outputs, &traced))
         return;
+    hd_sum_step_over_ranks(graph, trainer, traced.map, &outputs[0], NULL); /* the gradients go once a step */
     for (size_t i = 0; i < trainer->learners.count; i++) {
         hd_learner *learner = &trainer->learners.items[i];
         learner->reached = traced.gradients[i] != HD_NONE;
@@ -128,6 +141,7 @@ static void apply_recipe(hd_graph *graph, const hd_value inputs[], hd_value outp
         traced.gradients[i] = HD_APPLY(b, div, sum, HD_APPLY(b, cast_like, inputs[FEED_BATCH_COUNT], sum));
         hd_b_assign(b, sum, hd_b_full(b, &learner->sum->view.type, 0));
     }
+    hd_sum_step_over_ranks(graph, trainer, NULL, NULL, traced.gradients);
     emit_updates(graph, trainer, traced, inputs);
     outputs[0] = inputs[FEED_BATCH_COUNT];
 }
@@ -175,11 +189,13 @@ static hd_status set_feed(hd_trainer *trainer, hd_tensor *const inputs[], hd_ten
     if (trainer->diverged)
         return hd_trainer_check_finite(trainer, err);
     HD_TRY(hd_trainer_bind(trainer, err));
+    HD_TRY(hd_trainer_align(trainer, err));
     uint64_t seed = trainer->options.seed;
     if (trainer->waiting > 0) /* each batch of a step has its own draws */
         seed = hd_random_bits(seed, (uint64_t)trainer->waiting);
     hd_set_integer(&trainer->random_state->view, 0, (int64_t)seed);
     hd_set_integer(&trainer->random_state->view, 1, trainer->step);
+    hd_set_integer(&trainer->random_state->view, 2, trainer->first_sample);
     trainer->random_state->view.storage->version++;
     double rates[HD_RATE_COUNT];
     hd_optimizer_rates(trainer->optimizer, &trainer->options, rate, trainer->step, rates);
@@ -193,10 +209,18 @@ static hd_status set_feed(hd_trainer *trainer, hd_tensor *const inputs[], hd_ten
     }
     trainer->feed[FEED_BATCH_COUNT] = NULL;
     trainer->feed[FEED_TARGETS] = targets;
+    trainer->feed[FEED_SHARD] = trainer->shard_marker;
     trainer->feed[FEED_RANDOM_STATE] = trainer->random_state;
     for (size_t i = 0; inputs && i < trainer->model->graph->input_count; i++)
         trainer->feed[FEED_MODEL + i] = inputs[i];
     return HD_OK;
+}
+
+/* A program that has failed may have left sums under way, in memory that it owns. */
+static hd_status end_run(const hd_trainer *trainer, hd_status status, hd_error **err) {
+    if (status != HD_OK)
+        hd_background_stop(hd_trainer_ranks(trainer));
+    return hd_error_within(err, status, "%s", trainer->model->path);
 }
 
 static hd_status run_batch(hd_trainer *trainer, hd_program *program, double *loss, hd_error **err) {
@@ -205,7 +229,7 @@ static hd_status run_batch(hd_trainer *trainer, hd_program *program, double *los
     hd_status status = hd_program_run(program, trainer->feed, trainer->results, err);
     if (status == HD_OK)
         *loss = hd_get_real(&trainer->results[0]->view, 0);
-    return hd_error_within(err, status, "%s", trainer->model->path);
+    return end_run(trainer, status, err);
 }
 
 static hd_status gather(hd_trainer *trainer, double *loss, hd_error **err) {
@@ -224,7 +248,7 @@ static hd_status apply_gathered(hd_trainer *trainer, hd_error **err) {
     hd_tensor_release(unwanted);
     if (status == HD_OK)
         trainer->waiting = 0;
-    return hd_error_within(err, status, "%s", trainer->model->path);
+    return end_run(trainer, status, err);
 }
 
 static hd_status gather_and_apply(hd_trainer *trainer, double *loss, hd_error **err) {
@@ -281,6 +305,7 @@ hd_status hd_trainer_step(hd_trainer *trainer, hd_tensor *const *inputs, hd_tens
                           hd_error **err) {
     HD_REQUIRE(trainer, err);
     HD_REQUIRE(inputs, err);
+    HD_TRY(hd_trainer_find_shard(trainer, inputs, err));
     double unwanted;
     return hd_trainer_advance(trainer, inputs, targets, rate_without_data(trainer), loss ? loss : &unwanted,
                               err);
@@ -290,6 +315,7 @@ hd_status hd_trainer_accumulate(hd_trainer *trainer, hd_tensor *const *inputs, h
                                 hd_error **err) {
     HD_REQUIRE(trainer, err);
     HD_REQUIRE(inputs, err);
+    HD_TRY(hd_trainer_find_shard(trainer, inputs, err));
     double own;
     HD_TRY(set_feed(trainer, inputs, targets, 0, err));
     HD_TRY(gather(trainer, &own, err));
@@ -304,9 +330,10 @@ hd_status hd_trainer_profile(hd_trainer *trainer, hd_tensor *const *inputs, hd_t
     *out = NULL;
     HD_REQUIRE(trainer, err);
     HD_REQUIRE(inputs, err);
+    HD_TRY(hd_trainer_find_shard(trainer, inputs, err));
     HD_TRY(set_feed(trainer, inputs, targets, rate_without_data(trainer), err));
     hd_status status = hd_program_profile(trainer->stepping, trainer->feed, runs, out, err);
     if (status == HD_OK)
         trainer->step += runs;
-    return hd_error_within(err, status, "%s", trainer->model->path);
+    return end_run(trainer, status, err);
 }

@@ -67,6 +67,7 @@ void hd_trainer_unbind(hd_trainer *trainer) {
     hd_tensor_release(trainer->rates[1]);
     trainer->stepping = trainer->gathering = trainer->applying = trainer->evaluating = NULL;
     trainer->feed = trainer->results = NULL;
+    trainer->is_aligned = false;
     trainer->random_state = trainer->batch_count = trainer->rates[0] = trainer->rates[1] = NULL;
 }
 
@@ -97,6 +98,7 @@ void hd_trainer_release(hd_trainer *trainer) {
     free_learners(&trainer->learners);
     hd_curve_free(&trainer->curve);
     hd_free(trainer->confusion);
+    hd_tensor_release(trainer->shard_marker);
     hd_model_release(trainer->model);
     hd_free(trainer);
 }

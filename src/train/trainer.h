@@ -60,6 +60,11 @@ struct hd_trainer {
     hd_tensor *random_state, *rates[2]; /* the rates as float32 and as float64, if a learner has that type */
     hd_tensor *batch_count;
 
+    /* See ranks.h. */
+    hd_tensor *shard_marker; /* NULL for a whole batch */
+    int64_t first_sample;
+    bool is_aligned;
+
     /* See hd_trainer_watch. */
     const hd_value *watched;
     size_t watched_count;
@@ -95,7 +100,8 @@ hd_status hd_trainer_check_finite(hd_trainer *trainer, hd_error **err);
 /* Refuses a part whose batches do not fit the model; otherwise gives their loss. */
 hd_status hd_trainer_check_data(const hd_trainer *trainer, const hd_dataset *dataset, hd_part part,
                                 hd_loss *loss, hd_error **err);
-/* Tells the caller; HD_E_CANCELLED if the caller says stop. */
-hd_status hd_announce(const hd_fit_options *watch, hd_event_kind kind, hd_train_event event, hd_error **err);
+/* Tells the caller; HD_E_CANCELLED if the caller of any rank says stop. */
+hd_status hd_announce(const hd_trainer *trainer, const hd_fit_options *watch, hd_event_kind kind,
+                      hd_train_event event, hd_error **err);
 
 #endif
