@@ -5,14 +5,14 @@
 #include "base/memory.h"
 #include "comm/ranks.h"
 
-enum { LONGEST_PIECE = 1 << 26, TAGS = 1 << 14 };
+enum { LONGEST_PIECE = 1 << 26 };
 
 static bool is_alone(const hd_ranks *ranks) {
     return !ranks || !ranks->transport;
 }
 
 /* MPI counts in int, so long data goes in pieces. */
-static hd_status run(hd_ranks *ranks, hd_transfer whole, hd_error **err) {
+hd_status hd_ranks_run(hd_ranks *ranks, hd_transfer whole, hd_error **err) {
     for (size_t done = 0; !is_alone(ranks) && done < whole.count; done += LONGEST_PIECE) {
         hd_transfer piece = whole;
         piece.data = (char *)whole.data + done * hd_dtype_size(whole.dtype);
@@ -28,11 +28,11 @@ hd_status hd_ranks_sum(hd_ranks *ranks, hd_dtype dtype, void *elements, size_t c
     if (dtype != HD_FLOAT32 && dtype != HD_FLOAT64 && dtype != HD_INT64)
         return hd_fail(err, HD_E_ARGUMENT, "ranks cannot sum %s; use float32, float64 or int64",
                        hd_dtype_name(dtype));
-    return run(ranks, (hd_transfer){HD_TRANSFER_SUM, .dtype = dtype, elements, count}, err);
+    return hd_ranks_run(ranks, (hd_transfer){HD_TRANSFER_SUM, .dtype = dtype, elements, count}, err);
 }
 
 hd_status hd_ranks_max(hd_ranks *ranks, int64_t values[], size_t count, hd_error **err) {
-    return run(ranks, (hd_transfer){HD_TRANSFER_MAX, .dtype = HD_INT64, values, count}, err);
+    return hd_ranks_run(ranks, (hd_transfer){HD_TRANSFER_MAX, .dtype = HD_INT64, values, count}, err);
 }
 
 hd_status hd_ranks_agree(hd_ranks *ranks, uint64_t value, bool *same, hd_error **err) {
@@ -64,9 +64,9 @@ static hd_status run_with(hd_ranks *ranks, hd_transfer_kind kind, uint32_t peer,
                        ranks->info.ranks - 1);
     if (kind != HD_TRANSFER_BROADCAST && peer == ranks->info.rank)
         return hd_fail(err, HD_E_ARGUMENT, "rank %u would wait for itself; name another", peer);
-    if (tag >= TAGS)
-        return hd_fail(err, HD_E_ARGUMENT, "the tag is %u; it must be below %d", tag, TAGS);
-    return run(ranks, (hd_transfer){kind, .dtype = HD_UINT8, bytes, count, (int)peer, (int)tag}, err);
+    if (tag >= HD_CALLERS_TAGS)
+        return hd_fail(err, HD_E_ARGUMENT, "the tag is %u; it must be below %d", tag, HD_CALLERS_TAGS);
+    return hd_ranks_run(ranks, (hd_transfer){kind, .dtype = HD_UINT8, bytes, count, (int)peer, (int)tag}, err);
 }
 
 hd_status hd_ranks_broadcast(hd_ranks *ranks, uint32_t root, void *bytes, size_t count, hd_error **err) {

@@ -64,7 +64,11 @@ static inline int64_t hd_shard_rows(hd_shard shard) {
     return hd_max(shard.count, 1);
 }
 
-/* collectives.c. Each of these is collective. */
+enum { HD_CALLERS_TAGS = 1 << 14 }; /* the library's own messages have higher ones */
+
+/* collectives.c. Starts a transfer of any length, and waits for it. */
+hd_status hd_ranks_run(hd_ranks *ranks, hd_transfer whole, hd_error **err);
+/* These three are collective. */
 hd_status hd_ranks_max(hd_ranks *ranks, int64_t values[], size_t count, hd_error **err);
 /* Sets *same if every rank has given this value. */
 hd_status hd_ranks_agree(hd_ranks *ranks, uint64_t value, bool *same, hd_error **err);
