@@ -211,7 +211,9 @@ static void add_node(exporter *ex, const hd_node *node) {
         return;
     for (int i = 0; i < node->input_count; i++)
         add_name(ex, &proto->input, ex->names[node->in[i]]);
-    for (int i = 0; i < node->output_count; i++)
+    /* The next statistics serve Hardy's training, but ONNX has them only under training_mode. */
+    bool has_one = node->is.op == &hd_op_batch_normalization && !hd_int_attr(&node->is, "training_mode");
+    for (int i = 0; i < (has_one ? 1 : node->output_count); i++)
         add_name(ex, &proto->output, ex->names[node->out[i]]);
     if (node->is.op == &hd_op_constant_of_shape)
         add_filling(ex, &node->is, proto);
