@@ -116,7 +116,7 @@ static void free_sizes(hd_model *model, const char *path) {
 
 static void convert_model(const char *const operands[]) {
     const char *out = operands[1];
-    check_output("the output", out, ".onnx .npz .caffemodel .h5");
+    check_output("the output", out, ".onnx .npz .caffemodel .h5 .nippy");
     hd_model *model = load_model(operands[0], (uint64_t)flags.seed.integer);
     bool is_onnx = has_extension(out, ".onnx");
     if (is_onnx && is_caffe(model))
@@ -149,7 +149,8 @@ const command convert_command = {
     .about = "Saves a model as standard ONNX, then loads that and runs both on a sample input, to check it.\n"
              "The batch, and a Caffe net's image size, are left free where the layers allow, unless --input "
              "sets them.\n"
-             "A Caffe net's weights can also be saved as .caffemodel or .caffemodel.h5.",
+             "A Caffe net's weights can also be saved as .caffemodel or .caffemodel.h5, and a Cortex network "
+             "as .nippy.",
     .example = "hardy convert deploy.prototxt --weights net.caffemodel net.onnx",
     .operands = {"MODEL", "OUT.onnx"},
     .groups = {{"Options", options}, {"Caffe", caffe_options}},

@@ -52,6 +52,13 @@ static hd_target_kind targets_for(const hd_trainer *trainer) {
     return recipe.loss && strcmp(recipe.loss, "mse") == 0 ? HD_TARGETS_VALUES : HD_TARGETS_AUTO;
 }
 
+/* Such as -1 and 1, which have become the classes 0 and 1. */
+static bool has_renumbered_classes(const hd_dataset *dataset) {
+    hd_dataset_info data = describe_dataset(dataset);
+    int64_t label;
+    return data.class_names && strcmp(data.kind, "images") != 0 && parse_integer(data.class_names[0], &label);
+}
+
 hd_dataset *open_dataset(const hd_model *model, const hd_trainer *trainer, hd_dataset_options options,
                          bool new_head) {
     options.struct_size = sizeof options;
@@ -79,6 +86,13 @@ hd_dataset *open_dataset(const hd_model *model, const hd_trainer *trainer, hd_da
     options.targets = targets_for(trainer);
     hd_dataset *dataset;
     check(hd_dataset_open(context(), data_flags.path.text, &options, &dataset, ERR));
+    if (options.outputs == 1 && !classes && is_cortex(model) && !data_flags.loss.given &&
+        has_renumbered_classes(dataset)) {
+        note("the network has one output, which its loss fits to the labels as they are");
+        hd_dataset_release(dataset);
+        options.targets = HD_TARGETS_VALUES;
+        check(hd_dataset_open(context(), data_flags.path.text, &options, &dataset, ERR));
+    }
     hd_labels_release(classes);
     return dataset;
 }

@@ -49,7 +49,7 @@ static hd_tensor *bfloat16_from_bits(const hd_tensor *bits) {
 }
 
 /* Only the width may change: whether integers given for reals are to be scaled first, nobody can tell.
- * But Caffe has only reals, and takes labels and pixels as they are. */
+ * But Caffe and Cortex have only reals, and take labels and pixels as they are. */
 static hd_tensor *as_declared(const hd_model *model, hd_tensor *tensor, const hd_port_info *port,
                               const char *path) {
     hd_dtype given = hd_tensor_dtype(tensor), wanted = port->dtype;
@@ -57,7 +57,7 @@ static hd_tensor *as_declared(const hd_model *model, hd_tensor *tensor, const hd
         return hd_tensor_retain(tensor);
     if (given == HD_UINT16 && wanted == HD_BFLOAT16)
         return bfloat16_from_bits(tensor);
-    if (!is_caffe(model) &&
+    if (!is_caffe(model) && !is_cortex(model) &&
         (is_real_type(given) != is_real_type(wanted) || given == HD_BOOL || wanted == HD_BOOL))
         fail("%s: it holds %s, but input '%s' takes %s; save it as that type", path, hd_dtype_name(given),
              port->name, hd_dtype_name(wanted));
@@ -69,6 +69,30 @@ static hd_tensor *as_declared(const hd_model *model, hd_tensor *tensor, const hd
         note("%s: rounding %s to %s for input '%s'", path, hd_dtype_name(given), hd_dtype_name(wanted),
              port->name);
     return cast;
+}
+
+/* Cortex's samples are flat, and each of its inputs has channels, a height and a width, of which some are 1. So
+ * it takes any array that leaves no doubt about the order of a sample. */
+static void reshape_for_cortex(hd_tensor **tensor, const hd_port_info *port) {
+    size_t rank = hd_tensor_rank(*tensor), long_axes = 0;
+    const int64_t *given = hd_tensor_dims(*tensor);
+    int64_t dims[MOST_AXES], size = 1;
+    bool agrees = true;
+    for (int32_t axis = port->rank - 1; axis > 0; axis--)
+        size *= dims[axis] = port->dims[axis];
+    for (size_t axis = 1, next = 1; axis < rank; axis++) {
+        for (; given[axis] != 1 && (int32_t)next < port->rank && dims[next] == 1; next++) {
+        }
+        long_axes += given[axis] != 1;
+        agrees &= given[axis] == 1 || ((int32_t)next < port->rank && dims[next++] == given[axis]);
+    }
+    dims[0] = rank == 0 || (rank == 1 && size > 1) ? 1 : given[0];
+    hd_tensor *view;
+    if (size < 1 || dims[0] * size != hd_tensor_count(*tensor) || (long_axes > 1 && !agrees))
+        return;
+    check(hd_tensor_view(*tensor, (size_t)port->rank, dims, NULL, 0, &view, ERR));
+    hd_tensor_release(*tensor);
+    *tensor = view;
 }
 
 static ptrdiff_t find_input(const feed *inputs, const char *name) {
@@ -94,6 +118,8 @@ static void give_array(feed *inputs, ptrdiff_t named, hd_tensor *array, const ch
     size_t index = vacant_input(inputs, named, path);
     hd_port_info port = input_port(inputs->model, index);
     inputs->tensors[index] = as_declared(inputs->model, array, &port, path);
+    if (is_cortex(inputs->model))
+        reshape_for_cortex(&inputs->tensors[index], &port);
 }
 
 /* Arrays go by their names. One alone, or those that NumPy numbered, go in order. */

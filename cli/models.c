@@ -198,6 +198,10 @@ bool is_caffe(const hd_model *model) {
     return strcmp(hd_model_format(model), "caffe") == 0;
 }
 
+bool is_cortex(const hd_model *model) {
+    return strcmp(hd_model_format(model), "cortex") == 0;
+}
+
 bool is_real_type(hd_dtype dtype) {
     return dtype == HD_FLOAT32 || dtype == HD_FLOAT64 || dtype == HD_FLOAT16 || dtype == HD_BFLOAT16;
 }

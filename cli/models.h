@@ -41,6 +41,7 @@ ptrdiff_t named_input(const hd_model *model, const char *text, const char **rest
 hd_labels *model_classes(const hd_model *model);
 
 bool is_caffe(const hd_model *model);
+bool is_cortex(const hd_model *model);
 bool is_real_type(hd_dtype dtype);
 /* Whether some input leaves a size free, other than its first. */
 bool has_free_sizes(const hd_model *model);

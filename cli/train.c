@@ -47,7 +47,7 @@ static void check_flags(const char *model_path) {
     if (flags.standardize.given && flags.no_standardize.given)
         usage_error("--standardize contradicts --no-standardize");
     check_data_flags(model_path);
-    check_fit_flags(model_path, ".onnx .npz .caffemodel .h5");
+    check_fit_flags(model_path, ".onnx .npz .caffemodel .h5 .nippy");
     check_distinct_from_fit_files("--confusion", data_flags.confusion.text);
     check_distinct_from_fit_files("--data", data_flags.path.text);
 }
@@ -191,8 +191,11 @@ static void train_model(const char *const operands[]) {
     check_flags(operands[0]);
     training run = {.model_path = operands[0]};
     run.model = load_model_to_train(run.model_path, (uint64_t)fit_flags.seed.integer);
-    if (strcmp(hd_model_format(run.model), "caffe") != 0)
-        check_output("--save", fit_flags.save.text, ".onnx .npz");
+    bool stays_cortex = is_cortex(run.model) && !flags.standardize.given;
+    check_output("--save", fit_flags.save.text,
+                 is_caffe(run.model) ? ".onnx .npz .caffemodel .h5"
+                 : stays_cortex      ? ".onnx .npz .nippy"
+                                     : ".onnx .npz");
     int64_t tied = free_batch(run.model);
     run.trainer = create_trainer(run.model, tied, fit_flags.lr.real, fit_flags.epochs.integer);
     run.dataset = open_training_data(&run);
@@ -221,7 +224,7 @@ const command train_command = {
     .name = "train",
     .summary = "train or fine-tune a model",
     .usage = "hardy train MODEL --data PATH [--epochs N] [--batch N] [--optimizer NAME] [--lr X] [--save FILE]",
-    .about = "Trains an ONNX, JSON or Caffe model, and draws a learning curve and a confusion matrix\n"
+    .about = "Trains an ONNX, JSON, Caffe or Cortex model, and draws a learning curve and a confusion matrix\n"
              "beside --save. Training settings in the model come before the defaults below, and flags before\n"
              "both. Ctrl-C finishes the step and saves a checkpoint.",
     .example = "hardy train examples/fashion/net.json --data /usr/share/datasets/fashion-mnist --save m.onnx",

@@ -45,6 +45,8 @@ hardy_optional(PNG libpng libpng-dev "PNG images")
 hardy_optional(JPEG libjpeg libjpeg-dev "JPEG images")
 hardy_optional(CAIRO cairo libcairo2-dev "plots")
 hardy_optional(LMDB lmdb liblmdb-dev "LMDB databases")
+hardy_optional(LZ4 liblz4 liblz4-dev "Nippy files with LZ4")
+hardy_optional(LZMA liblzma liblzma-dev "Nippy files with LZMA2")
 hardy_optional(EXPAT expat libexpat1-dev "GEXF circuits")
 hardy_optional(ELF libelf libelf-dev "the doctor's reading of binaries")
 

@@ -14,6 +14,11 @@ HD_API hd_status hd_bundle_load(const char *path, hd_bundle **out, hd_error **er
 /* By extension: .npz, .h5, or .npy for a bundle of one. NumPy lacks bfloat16, so that is widened to float32. */
 HD_API hd_status hd_bundle_save(const hd_bundle *bundle, const char *path, hd_error **err);
 
+/* Checks the bytes of a Nippy file, and gives them as a uint8 vector: with LZ4 where Nippy would use it if
+ * `compress` is set, and else uncompressed. It refuses deep nesting, and Java objects but arrays of numbers. */
+HD_API hd_status hd_nippy_recode(const void *bytes, size_t size, bool compress, hd_tensor **out,
+                                 hd_error **err);
+
 /* How a picture becomes a model's input. The steps are: set the channels, resize, crop the centre, and then
  *
  *     value = (pixel / divisor - mean) / std * scale

@@ -9,7 +9,8 @@ HD_BEGIN_C
 typedef struct hd_model hd_model;
 
 /* Of a Caffe net. HD_PHASE_BY_MODE has the layers of TEST, but its Dropout and BatchNorm train under a trainer,
- * and weights that have no filler are drawn as by `xavier`. */
+ * and weights that have no filler are drawn as by `xavier`. For a Cortex network HD_PHASE_TRAIN makes each
+ * stream of labels an input "labels:STREAM", and each loss an output. */
 enum { HD_PHASE_TEST = 0, HD_PHASE_TRAIN = 1, HD_PHASE_BY_MODE = 2 };
 
 typedef struct hd_load_options {
@@ -33,7 +34,8 @@ typedef struct hd_load_options {
     uint64_t double_precision;
 } hd_load_options;
 
-/* Reads ONNX, a Caffe prototxt or a JSON list of layers; the format is told from the content. */
+/* Reads ONNX, a Caffe prototxt, a Cortex network or a JSON list of layers; the format is told from the content.
+ */
 HD_API hd_status hd_model_load(hd_context *context, const char *path, const hd_load_options *options,
                                hd_model **out, hd_error **err);
 /* The same from a file's bytes. Errors call it by this name. */
@@ -42,9 +44,11 @@ HD_API hd_status hd_model_load_bytes(hd_context *context, const char *name, cons
 /* Sets parameters by name from an .npz file, another model or, for a Caffe net, a .caffemodel. On failure none
  * has changed. */
 HD_API hd_status hd_model_load_weights(hd_model *model, const char *path, hd_error **err);
-/* By extension: .onnx for the model, .npz for its parameters and, for a Caffe net, .caffemodel or .h5. The file
- * is replaced whole or not at all. */
+/* By extension: .onnx for the model, .npz for its parameters and, for a Caffe net, .caffemodel or .h5, and for
+ * a Cortex network .nippy. The file is replaced whole or not at all. */
 HD_API hd_status hd_model_save(const hd_model *model, const char *path, hd_error **err);
+/* The bytes of that .nippy file, not compressed, as a uint8 vector. */
+HD_API hd_status hd_model_to_nippy(const hd_model *model, hd_tensor **out, hd_error **err);
 HD_API void hd_model_release(hd_model *model);
 
 /* The format that it came from, such as "onnx". */

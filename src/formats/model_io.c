@@ -6,8 +6,10 @@
 #include "base/file.h"
 #include "base/options.h"
 #include "formats/caffe/caffe.h"
+#include "formats/cortex/cortex.h"
 #include "formats/hdf5/hdf5.h"
 #include "formats/layers/layers.h"
+#include "formats/nippy/nippy.h"
 #include "formats/npy/npy.h"
 #include "formats/onnx/onnx.h"
 #include "formats/text/text.h"
@@ -21,6 +23,7 @@ static const struct {
     bool holds_weights;
 } formats[] = {
     {"json", hd_layers_recognise, hd_layers_import, false},
+    {HD_CORTEX_FORMAT, hd_is_nippy, hd_cortex_import, true},
     {"onnx", hd_onnx_recognise, hd_onnx_import, true},
 };
 
@@ -76,8 +79,9 @@ static hd_status import(hd_context *context, hd_model_source *source, bool for_w
         HD_TRY(formats[i].import(*out, source, err));
         return hd_graph_verify((*out)->graph, err);
     }
-    return hd_fail(err, HD_E_FORMAT,
-                   "this is neither an ONNX model, a Caffe prototxt nor a JSON list of layers");
+    return hd_fail(
+        err, HD_E_FORMAT,
+        "this is neither an ONNX model, a Caffe prototxt, a Cortex network nor a JSON list of layers");
 }
 
 /* The name speaks only for a text that begins as no format does, so that the error can say where. */
@@ -274,7 +278,7 @@ hd_status hd_model_load_weights(hd_model *model, const char *path, hd_error **er
 
 size_t hd_model_layer_count(const hd_model *model) {
     const hd_caffe_net *net = hd_caffe_net_of(model);
-    return net ? net->layers.count : 0;
+    return net ? net->layers.count : hd_cortex_layer_count(model);
 }
 
 hd_status hd_model_layer(const hd_model *model, size_t index, hd_layer_info *info, hd_error **err) {
@@ -282,8 +286,32 @@ hd_status hd_model_layer(const hd_model *model, size_t index, hd_layer_info *inf
     if (index >= hd_model_layer_count(model))
         return hd_fail(err, HD_E_ARGUMENT, "there is no layer %zu; the model has %zu", index,
                        hd_model_layer_count(model));
-    hd_layer_info ours = hd_caffe_describe_layer(model, index);
+    hd_layer_info ours =
+        hd_caffe_net_of(model) ? hd_caffe_describe_layer(model, index) : hd_cortex_describe_layer(model, index);
     return hd_options_write(info, &ours, sizeof ours, err);
+}
+
+hd_status hd_model_to_nippy(const hd_model *model, hd_tensor **out, hd_error **err) {
+    HD_REQUIRE(out, err);
+    *out = NULL;
+    HD_REQUIRE(model, err);
+    hd_buffer contents = {0};
+    hd_status status = hd_cortex_export(model, &contents, err);
+    if (status == HD_OK)
+        status = hd_nippy_give_bytes(&contents, out, err);
+    hd_buffer_free(&contents);
+    return hd_error_within(err, status, "%s", model->path);
+}
+
+static hd_status save_nippy(const hd_model *model, const char *path, hd_error **err) {
+    hd_buffer contents = {0};
+    hd_status status = hd_cortex_export(model, &contents, err);
+    if (status == HD_OK)
+        status = hd_nippy_compress(&contents, err);
+    status = status == HD_OK ? hd_file_write(path, contents.data, contents.size, err)
+                             : hd_error_within(err, status, "%s", path);
+    hd_buffer_free(&contents);
+    return status;
 }
 
 hd_status hd_model_save(const hd_model *model, const char *path, hd_error **err) {
@@ -291,6 +319,8 @@ hd_status hd_model_save(const hd_model *model, const char *path, hd_error **err)
     HD_REQUIRE(path, err);
     if (hd_ends_with(path, ".onnx"))
         return hd_onnx_export(model, path, HD_ONNX_LARGEST_FILE, err);
+    if (hd_ends_with(path, ".nippy"))
+        return save_nippy(model, path, err);
     if (hd_caffe_net_of(model) &&
         (hd_ends_with(path, ".npz") || hd_ends_with(path, ".caffemodel") || hd_ends_with(path, ".h5")))
         return hd_caffe_save_weights(model, path, err);

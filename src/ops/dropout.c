@@ -80,3 +80,28 @@ const hd_op hd_op_dropout = {
     .expand = dropout_expand,
     .sample = dropout_sample,
 };
+
+static void gaussian_dropout_expand(hd_builder *b, const hd_node *node, hd_value out[]) {
+    out[0] = node->in[0];
+    if (!b->training)
+        return;
+    const hd_attr *attrs = HD_ATTRS(HD_REAL("mean", 1), *hd_attr_of(&node->is, "scale"));
+    out[0] = HD_APPLY(b, mul, out[0], HD_APPLY_WITH(b, random_normal_like, attrs, out[0]));
+}
+
+static void gaussian_dropout_sample(hd_sample *s) {
+    hd_sample_any_tensor(s);
+    hd_sample_real(s, "scale", hd_draw_real(s, 0, 1));
+    s->training = hd_draw_flag(s);
+}
+
+const hd_op hd_op_gaussian_dropout = {
+    .name = "GaussianDropout",
+    .summary =
+        "In training, each element times a normal draw about 1 with the deviation `scale`. Else its input.",
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .attrs = HD_ATTRS(HD_REAL("scale", 1)),
+    .expand = gaussian_dropout_expand,
+    .sample = gaussian_dropout_sample,
+};
