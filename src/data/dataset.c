@@ -11,6 +11,7 @@
 #include "base/random.h"
 #include "data/loader.h"
 #include "formats/idx/idx.h"
+#include "formats/mxnet/recordio.h"
 #include "formats/npy/npy.h"
 #include "formats/text/text.h"
 #include "tensor/twin.h"
@@ -75,9 +76,13 @@ static hd_status open_path(hd_dataset *dataset, const hd_data_request *request, 
     if (hd_is_folder(request->path)) {
         hd_listing listing;
         HD_TRY(hd_list_folder(request->path, &dataset->arena, &listing, err));
+        if (hd_lists_record_files(&listing))
+            return hd_open_record_files(dataset, request, &listing, err);
         return hd_lists_idx_files(&listing) ? hd_open_idx_folder(dataset, request, &listing, err)
                                             : hd_open_image_folder(dataset, request, &listing, err);
     }
+    if (hd_is_record_file(request->path))
+        return hd_open_record_files(dataset, request, NULL, err);
     hd_buffer bytes = {0};
     HD_TRY(hd_read_unzipped(request->path, &bytes, err));
     hd_status status = open_file(dataset, request, &bytes, err);

@@ -84,6 +84,10 @@ hd_status hd_open_idx_folder(hd_dataset *dataset, const hd_data_request *request
                              hd_error **err);
 hd_status hd_open_image_folder(hd_dataset *dataset, const hd_data_request *request, const hd_listing *listing,
                                hd_error **err);
+bool hd_lists_record_files(const hd_listing *listing);
+/* With no listing, the request's path is one RecordIO file. */
+hd_status hd_open_record_files(hd_dataset *dataset, const hd_data_request *request, const hd_listing *listing,
+                               hd_error **err);
 
 /* The errors of all the rest name no path. */
 
