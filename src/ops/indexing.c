@@ -1,12 +1,23 @@
 /* Reading and writing single elements by index. */
 #include "ops/indexing.h"
 
+hd_status hd_fail_index(int64_t index, int64_t size, hd_error **err) {
+    return hd_fail(err, HD_E_ARGUMENT,
+                   "index %" PRId64 " is outside an axis of size %" PRId64 "; use %" PRId64 " to %" PRId64,
+                   index, size, -size, size - 1);
+}
+
+hd_status hd_fail_label(int64_t label, int64_t classes, hd_error **err) {
+    return hd_fail(err, HD_E_ARGUMENT,
+                   "label %" PRId64 " is out of range for %" PRId64 " classes; use 0 to %" PRId64
+                   ", or give the model more outputs",
+                   label, classes, classes - 1);
+}
+
 hd_status hd_read_index(const hd_view *indices, int64_t at, int64_t size, int64_t *out, hd_error **err) {
     int64_t index = hd_get_integer(indices, at);
     if (index < -size || index >= size)
-        return hd_fail(err, HD_E_ARGUMENT,
-                       "index %" PRId64 " is outside an axis of size %" PRId64 "; use %" PRId64 " to %" PRId64,
-                       index, size, -size, size - 1);
+        return hd_fail_index(index, size, err);
     *out = index < 0 ? index + size : index;
     return HD_OK;
 }

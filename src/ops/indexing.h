@@ -9,6 +9,9 @@
 
 /* Element `at` of the indices, which may count from the end of an axis, as one of 0 .. size-1. */
 hd_status hd_read_index(const hd_view *indices, int64_t at, int64_t size, int64_t *out, hd_error **err);
+/* The errors for an index and for a class label that are out of range. */
+hd_status hd_fail_index(int64_t index, int64_t size, hd_error **err);
+hd_status hd_fail_label(int64_t label, int64_t classes, hd_error **err);
 
 /* The int64 positions along one axis of `like`, shaped to broadcast to it. */
 hd_value hd_b_positions(hd_builder *b, const hd_type *like, int axis);

@@ -1,9 +1,6 @@
 /* Losses for class labels. LabelLoss is linear in its scores, so it and LabelLossGrad are each other's
  * gradients, and class weights are only a factor on the scores. */
-#include "ops/check.h"
-#include "ops/compose.h"
-#include "ops/loops.h"
-#include "ops/sample.h"
+#include "ops/indexing.h"
 
 enum { NONE, SUM, MEAN };
 static const char *const reductions[] = {"none", "sum", "mean", NULL};
@@ -48,10 +45,7 @@ static hd_status read_labels(const hd_call *call, const hd_type *scores, labelli
     for (int64_t i = 0; i < out->count; i++) {
         int64_t label = hd_get_integer(out->labels, i);
         if (label != out->ignored && (label < 0 || label >= classes))
-            return hd_fail(err, HD_E_ARGUMENT,
-                           "label %" PRId64 " is out of range for %" PRId64 " classes; use 0 to %" PRId64
-                           ", or give the model more outputs",
-                           label, classes, classes - 1);
+            return hd_fail_label(label, classes, err);
         counted += label != out->ignored;
     }
     out->divisor = out->reduction == MEAN ? (double)counted : 1;
