@@ -16,7 +16,7 @@ import hardy
 USAGE = """usage: python -m hardy SCRIPT [ARGUMENTS]
        python -m hardy -m MODULE [ARGUMENTS]
 
-Runs a Python 3 script with Hardy in the place of chainer, cupy and caffe.
+Runs a Python 3 script with Hardy in the place of chainer, chainermn, cupy and caffe.
 Example: python -m hardy train_mnist.py --epoch 3"""
 
 _PYTHON_2_LINE = re.compile(
@@ -54,6 +54,7 @@ def _report(error: Exception) -> None:
     while frames and frames.tb_frame.f_globals.get("__file__") in (__file__, runpy.__file__):
         frames = frames.tb_next
     traceback.print_exception(type(error), error, frames)
+    sys.last_value = error  # by which a rank knows, at its exit, that it has failed
     if _is_of_python_2(error):
         print(
             "hardy: this looks like Python 2. Convert it first, as docs/migration.md says",

@@ -82,7 +82,8 @@ def warn(_status: int, message: str, _inputs: None = None) -> None:
 
 def foreign_name(module: str) -> str:
     """What a script that was written for the original calls this module."""
-    for ours, theirs in (("hardy.cupy", "cupy"), ("hardy.caffe", "caffe"), ("hardy.dnn", "cv2.dnn")):
+    others = {"hardy.cupy": "cupy", "hardy.caffe": "caffe", "hardy.dnn": "cv2.dnn", "hardy.mn": "chainermn"}
+    for ours, theirs in others.items():
         if module.startswith(ours):
             return theirs + module[len(ours) :]
     return "chainer" + module[len("hardy") :]

@@ -1,4 +1,4 @@
-"""Other names for Hardy's modules: those of Chainer, CuPy and Caffe, and Chainer's inner paths."""
+"""Other names for Hardy's modules: those of Chainer, ChainerMN, CuPy and Caffe, and Chainer's inner paths."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from types import ModuleType
 from typing import Any
 
-_ALIASES = {"chainer": "hardy", "cupy": "hardy.cupy", "caffe": "hardy.caffe"}
+_ALIASES = {"chainer": "hardy", "chainermn": "hardy.mn", "cupy": "hardy.cupy", "caffe": "hardy.caffe"}
 
 # Chainer has a file for nearly every class and function. Hardy has one module that stands in for any of them,
 # and shows the names of the package around it. These packages keep their files in groups.
@@ -121,7 +121,7 @@ def add_inner_paths() -> None:
 
 
 def install() -> None:
-    """Makes `import chainer`, `import cupy` and `import caffe` give Hardy's modules from now on."""
+    """Makes `import chainer`, `chainermn`, `cupy` and `caffe` give Hardy's modules from now on."""
     for name, ours in _ALIASES.items():
         if name in sys.modules and sys.modules[name] is not sys.modules.get(ours):
             raise RuntimeError(f"{name} has been imported already; call hardy.install() before that")

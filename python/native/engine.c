@@ -273,6 +273,10 @@ static PyObject *seed(PyObject *module, PyObject *number) {
     Py_RETURN_NONE;
 }
 
+void hp_suggest_threads(uint32_t count) {
+    wanted_threads = wanted_threads ? wanted_threads : count;
+}
+
 static PyObject *set_threads(PyObject *module, PyObject *args) {
     (void)module;
     int count;

@@ -31,6 +31,8 @@ typedef struct hp_thread {
 
 /* Borrowed. It is made on first use, and is the CPU's, as NumPy must reach every tensor. */
 hd_context *hp_context(void);
+/* The threads that it gets, unless it has been made or the script has chosen. */
+void hp_suggest_threads(uint32_t count);
 hp_thread *hp_this_thread(void);
 /* Gives the tape the thread's mode. */
 void hp_set_mode(hp_thread *thread, bool records);
@@ -172,5 +174,6 @@ int hp_add_models(PyObject *module);
 int hp_add_nets(PyObject *module);
 int hp_add_files(PyObject *module);
 int hp_add_circuits(PyObject *module);
+int hp_add_ranks(PyObject *module);
 
 #endif

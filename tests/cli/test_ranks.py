@@ -25,8 +25,8 @@ def compare(ranks: int, *command: object, within: float = 1e-5) -> tuple[dict, d
     return one, many
 
 
-# Of the 36 samples, a batch of 11 gives shards of 3, 3, 3 and 2, and then 1, 1, 1 and none. The last batch of 35
-# is a single sample.
+# Of the 36 samples, a batch of 11 gives shards of 3, 3, 3 and 2, and then 1, 1, 1 and none. The last batch of
+# 35 is a single sample.
 @pytest.mark.parametrize("batch", [12, 11, 35])
 def test_four_ranks_give_the_weights_and_the_statistics_of_one(batch: int) -> None:
     wide = {"type": "linear", "units": 600}  # a gradient that fills a bucket alone

@@ -84,6 +84,9 @@ class BatchNormalization(Link):
             return F.fixed_batch_normalization(x, gamma, beta, self.avg_mean, self.avg_var, self.eps, self.axis)
         self.N += bool(finetune) and not config.in_recomputing
         decay = 1.0 if config.in_recomputing else 1 - 1 / self.N if finetune else self.decay
+        return self._normalize(x, gamma, beta, decay)
+
+    def _normalize(self, x: Operand, gamma: Operand, beta: Operand, decay: float) -> Variable:
         return F.batch_normalization(x, gamma, beta, self.eps, self.avg_mean, self.avg_var, decay, self.axis)
 
     def start_finetuning(self) -> None:
