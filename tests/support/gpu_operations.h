@@ -15,6 +15,8 @@ bool gpu_takes(const operation *o);
 /* An operation on these inputs, which it takes. `attrs` must outlive it. */
 void write_operation(operation *o, const hd_op *op, const hd_attr *attrs, int outputs, hd_tensor *const in[],
                      size_t count);
+#define FLOATS(...) random_tensor(HD_TYPE(HD_FLOAT32, __VA_ARGS__), __COUNTER__)
+#define INTS(name, ...) HD_INTS(name, ((const int64_t[]){__VA_ARGS__}), HD_COUNT(((int64_t[]){__VA_ARGS__})))
 #define TENSORS(...) (hd_tensor *const[]){__VA_ARGS__}, HD_COUNT(((hd_tensor *const[]){__VA_ARGS__}))
 
 /* The GPU has a kernel for it, whose results are those of the reference kernel. */

@@ -39,8 +39,8 @@ FUNCTION quotients split(int index, const hd_radix *radix) {
     quotients q;
     q.of[0] = (uint32_t)index;
     UNROLL
-    for (int i = 1; i < HD_DIGITS; i++)
-        q.of[i] = (uint32_t)divide((int)q.of[i - 1], radix->sizes[i - 1]);
+    for (int i = 0; i < HD_DIGITS - 1; i++)
+        q.of[i + 1] = (mul_hi(q.of[i], radix->sizes[i].multiplier) + q.of[i]) >> radix->sizes[i].shift;
     return q;
 }
 

@@ -9,6 +9,8 @@
 /* Four floats between the rows of a tile put the two halves of a warp's stores in different banks. */
 #define TILE_STRIDE(size) ((size) + 4)
 #define MOST_QUADS 4
+/* Without volatile, clang splits most of these loads into four. */
+#define SLAB_QUAD(pointer) (*(LOCAL const volatile float4 *)(pointer))
 
 FUNCTION int is_inside(const hd_padding *padding, uint32_t place) {
     return (place & ~(place - padding->sizes) & padding->top_bits) == padding->top_bits;
@@ -137,13 +139,13 @@ FUNCTION void multiply_slabs(LOCAL const float *a, LOCAL const float *b, int row
                              float4 sums[HD_THREAD_ROWS][2]) {
     UNROLL
     for (int k = 0; k < HD_TILE_DEPTH; k++, a += TILE_STRIDE(rows), b += TILE_STRIDE(columns)) {
-        float4 top = *(LOCAL const float4 *)a, bottom = *(LOCAL const float4 *)(a + rows / 2);
+        float4 top = SLAB_QUAD(a), bottom = SLAB_QUAD(a + rows / 2);
         const float left[HD_THREAD_ROWS] = {top.x, top.y, top.z, top.w, bottom.x, bottom.y, bottom.z, bottom.w};
         UNROLL
         for (int j = 0; j < 2; j++) {
             if (j >= halves)
                 continue;
-            float4 right = *(LOCAL const float4 *)(b + j * columns / 2);
+            float4 right = SLAB_QUAD(b + j * columns / 2);
             UNROLL
             for (int i = 0; i < HD_THREAD_ROWS; i++)
                 sums[i][j] = multiply_add(left[i], right, sums[i][j]);
@@ -226,7 +228,7 @@ FUNCTION void multiply_tile(const hd_product_args *p, const finish *f, GLOBAL fl
 }
 
 #define TILE_KERNEL(rows, columns, threads, cost)                                                              \
-    KERNEL_FITTING(threads, threads == 256 ? 2 : 3) multiply_##rows##x##columns(PRODUCT_PARAMETERS) {          \
+    KERNEL_FITTING(threads, 512 / threads) multiply_##rows##x##columns(PRODUCT_PARAMETERS) {                   \
         SHARED float slabs[2 * HD_TILE_DEPTH * (TILE_STRIDE(rows) + TILE_STRIDE(columns))] ALIGNED;            \
         finish f = FINISH_OF(p.y);                                                                             \
         multiply_tile(&p, &f, AT(float, y), AT(const float, a), AT(const float, b), slabs, rows, columns,      \
@@ -236,7 +238,7 @@ HD_TILES(TILE_KERNEL)
 
 /* For the many narrow products of a depthwise convolution. Neighbouring threads take neighbouring batches,
  * which are channels, and each computes 8 rows of one column. */
-KERNEL(HD_BLOCK) multiply_directly(PRODUCT_PARAMETERS) {
+KERNEL_FITTING(HD_BLOCK, 2) multiply_directly(PRODUCT_PARAMETERS) {
     int lanes = p.batches * p.columns, top = INDEX / lanes * HD_THREAD_ROWS;
     int batch = INDEX % lanes / p.columns, column = INDEX % lanes % p.columns;
     if (top >= p.rows)
@@ -274,7 +276,7 @@ KERNEL(HD_BLOCK) multiply_directly(PRODUCT_PARAMETERS) {
             AT(float, y)[part_offset(&p, BLOCK_Y, batch, row, column)] = sums[0];
         else
             AT(float, y)
-            [own] = finish_one(&f, sums[0], own, row_channel(&p, batch, row) + column * p.y.column_channels);
+        [own] = finish_one(&f, sums[0], own, row_channel(&p, batch, row) + column * p.y.column_channels);
         UNROLL
         for (int up = 1; up < HD_THREAD_ROWS; up++)
             sums[up - 1] = sums[up];
