@@ -10,6 +10,7 @@
 #include "graph/context.h"
 #include "graph/evaluate.h"
 #include "ops/fused.h"
+#include "ops/ranks.h"
 #include "tensor/twin.h"
 
 /* Somewhere that a value can be read. Only a constant's view has its storage yet. */
@@ -246,8 +247,9 @@ static hd_status plan_kernel(planner *p, const hd_node *node, hd_call *call, hd_
     call->is_planned = true;
     for (int i = 0; i < call->input_count && i < 31; i++)
         call->constant_inputs |= call->in[i].storage ? HD_IN(i) : 0;
-    const hd_kernel *kernel = hd_call_choose(call, p->context->backend);
-    if (!kernel && p->context->backend != p->context->cpu) {
+    const hd_backend *first_choice = hd_spans_ranks(node->is.op) ? p->context->cpu : p->context->backend;
+    const hd_kernel *kernel = hd_call_choose(call, first_choice);
+    if (!kernel && first_choice != p->context->cpu) {
         kernel = hd_call_choose(call, p->context->cpu);
         note_fallback(p->plan, node->is.op);
     }
