@@ -116,10 +116,10 @@ static void free_sizes(hd_model *model, const char *path) {
 
 static void convert_model(const char *const operands[]) {
     const char *out = operands[1];
-    check_output("the output", out, ".onnx .npz .caffemodel .h5 .nippy");
+    check_output("the output", out, ".onnx .npz .caffemodel .h5 .nippy .params");
     hd_model *model = load_model(operands[0], (uint64_t)flags.seed.integer);
     bool is_onnx = has_extension(out, ".onnx");
-    if (is_onnx && is_caffe(model))
+    if (is_onnx && (is_caffe(model) || is_mxnet(model)))
         warn_if_untrained(model, operands[0]);
     sample taken = is_onnx && !flags.no_check.given ? take_sample(model) : (sample){0};
     if (is_onnx && !model_flags.shapes.given)
@@ -149,8 +149,8 @@ const command convert_command = {
     .about = "Saves a model as standard ONNX, then loads that and runs both on a sample input, to check it.\n"
              "The batch, and a Caffe net's image size, are left free where the layers allow, unless --input "
              "sets them.\n"
-             "A Caffe net's weights can also be saved as .caffemodel or .caffemodel.h5, and a Cortex network "
-             "as .nippy.",
+             "A Caffe net's weights can also be saved as .caffemodel or .caffemodel.h5, a Cortex network "
+             "as .nippy,\nand an MXNet symbol's weights as .params.",
     .example = "hardy convert deploy.prototxt --weights net.caffemodel net.onnx",
     .operands = {"MODEL", "OUT.onnx"},
     .groups = {{"Options", options}, {"Caffe", caffe_options}},

@@ -9,10 +9,11 @@
 #include "pictures.h"
 
 struct data_flags data_flags;
+static bool data_is_pictures; /* known only if a symbol has asked for its shapes */
 
 const option data_options[] = {
     {"data", OPTION_TEXT, &data_flags.path, "PATH",
-     .help = "a folder of IDX files or of class folders of pictures, an .npz or a CSV table"},
+     .help = "a folder of IDX files or of class folders of pictures, .npz, .rec or CSV"},
     {"label-column", OPTION_TEXT, &data_flags.label_column, "NAME|N", .help = "a table's column of targets"},
     {"autoencoder", OPTION_SWITCH, &data_flags.autoencoder, .help = "the targets are the samples themselves"},
     {"loss", OPTION_CHOICE, &data_flags.loss, "cross_entropy|binary_cross_entropy|mse|dice|dice_cross_entropy",
@@ -27,6 +28,61 @@ void check_data_flags(const char *model_path) {
     check_output("--confusion", data_flags.confusion.text, ".png .svg");
     check_distinct("--confusion", data_flags.confusion.text, "--data", data_flags.path.text);
     check_distinct("--confusion", data_flags.confusion.text, "the model", model_path);
+}
+
+static shape_hint hint_of(const hd_dataset_info *data) {
+    shape_hint hint = {(int32_t)data->sample_rank + 1, (int32_t)data->target_rank + 1, {-1}, {-1}};
+    memcpy(hint.dims + 1, data->sample_dims, data->sample_rank * sizeof *hint.dims);
+    memcpy(hint.target_dims + 1, data->target_dims, data->target_rank * sizeof *hint.dims);
+    if (strcmp(data->kind, "images") == 0)
+        hint.dims[1] = -1; /* the weights may be for grey ones */
+    return hint;
+}
+
+/* The samples as they are stored, and as pictures with the channels first. Each again with the batch that was
+ * asked for, which some layers may have written in. */
+static size_t data_hints(const load_request *request, shape_hint hints[MOST_HINTS]) {
+    hd_image_options pictures = picture_preparation(NULL);
+    hd_dataset_options options = {.struct_size = sizeof options,
+                                  .image = picture_flags_given() ? &pictures : NULL,
+                                  .label_column = data_flags.label_column.text,
+                                  .targets =
+                                      data_flags.autoencoder.given ? HD_TARGETS_SAMPLES : HD_TARGETS_AUTO};
+    hd_context *silent; /* the data is opened again, and warns then */
+    hd_dataset *dataset;
+    check(hd_context_create(&(hd_context_options){sizeof(hd_context_options), .threads = 1, .device = "cpu"},
+                            &silent, ERR));
+    bool is_open = attempt(hd_dataset_open(silent, data_flags.path.text, &options, &dataset, ERR), NULL);
+    hd_context_release(silent);
+    if (!is_open)
+        return 0;
+    hd_dataset_info data = describe_dataset(dataset);
+    shape_hint stored = hints[0] = hints[1] = hint_of(&data);
+    const int64_t *dims = stored.dims;
+    bool is_channel_last = stored.rank == 4 && (dims[3] == 1 || dims[3] == 3) && dims[1] > 3;
+    size_t count = 1 + (is_channel_last || stored.rank == 3);
+    if (is_channel_last)
+        memcpy(hints[0].dims, (int64_t[]){-1, dims[3], dims[1], dims[2]}, 4 * sizeof *dims);
+    hints[1].rank = 4;
+    if (stored.rank == 3)
+        memcpy(hints[1].dims, (int64_t[]){-1, 1, dims[1], dims[2]}, 4 * sizeof *dims);
+    data_is_pictures = strcmp(data.kind, "images") == 0;
+    hd_dataset_release(dataset);
+    for (size_t i = 0; i < count; i++) {
+        hints[count + i] = hints[i];
+        hints[count + i].dims[0] = hints[count + i].target_dims[0] = request->batch;
+    }
+    return request->batch > 0 ? 2 * count : count;
+}
+
+hd_model *load_model_for_data(const char *path, uint64_t seed, int64_t batch, bool is_for_training) {
+    load_request request = {seed,
+                            is_for_training,
+                            .with_loss = !data_flags.loss.given,
+                            .outputs = &model_flags.outputs,
+                            .find_hints = data_hints,
+                            .batch = batch};
+    return load_model_for(path, &request);
 }
 
 int64_t free_batch(hd_model *model) {
@@ -80,7 +136,7 @@ hd_dataset *open_dataset(const hd_model *model, const hd_trainer *trainer, hd_da
         options.class_names = hd_labels_names(classes);
     }
     hd_image_options pictures = picture_preparation(model);
-    options.image = picture_flags_given() ? &pictures : NULL;
+    options.image = picture_flags_given() || data_is_pictures ? &pictures : NULL;
     options.preparation = hd_model_metadata(model, "hardy.input");
     options.label_column = data_flags.label_column.text;
     options.targets = targets_for(trainer);

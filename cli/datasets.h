@@ -9,6 +9,8 @@ extern const option data_options[];
 
 /* Checks --data and --confusion. Call it before any work. */
 void check_data_flags(const char *model_path);
+/* As load_model, for a trainer that --data will feed. batch is the one that was asked for, or 0. */
+hd_model *load_model_for_data(const char *path, uint64_t seed, int64_t batch, bool is_for_training);
 /* Lets the model take any batch size. If its layers allow one size alone, returns that; else 0. */
 int64_t free_batch(hd_model *model);
 hd_train_options recipe_of(const hd_trainer *trainer);

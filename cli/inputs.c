@@ -49,7 +49,7 @@ static hd_tensor *bfloat16_from_bits(const hd_tensor *bits) {
 }
 
 /* Only the width may change: whether integers given for reals are to be scaled first, nobody can tell.
- * But Caffe and Cortex have only reals, and take labels and pixels as they are. */
+ * But Caffe, MXNet and Cortex take labels and pixels as they are. */
 static hd_tensor *as_declared(const hd_model *model, hd_tensor *tensor, const hd_port_info *port,
                               const char *path) {
     hd_dtype given = hd_tensor_dtype(tensor), wanted = port->dtype;
@@ -57,7 +57,7 @@ static hd_tensor *as_declared(const hd_model *model, hd_tensor *tensor, const hd
         return hd_tensor_retain(tensor);
     if (given == HD_UINT16 && wanted == HD_BFLOAT16)
         return bfloat16_from_bits(tensor);
-    if (!is_caffe(model) && !is_cortex(model) &&
+    if (!is_caffe(model) && !is_mxnet(model) && !is_cortex(model) &&
         (is_real_type(given) != is_real_type(wanted) || given == HD_BOOL || wanted == HD_BOOL))
         fail("%s: it holds %s, but input '%s' takes %s; save it as that type", path, hd_dtype_name(given),
              port->name, hd_dtype_name(wanted));

@@ -4,7 +4,6 @@
 #include <string.h>
 
 struct model_flags model_flags;
-static bool loads_for_training;
 
 const option caffe_options[] = {
     {"phase", OPTION_CHOICE, &model_flags.phase, "TEST|TRAIN",
@@ -95,68 +94,131 @@ static const char *item_for(const flag *list, const char *name, size_t index) {
     return index < list->count && !strchr(list->items[index], '=') ? list->items[index] : NULL;
 }
 
+/* One attempt to load a model. */
+typedef struct loading {
+    const flag *files;
+    hd_bundle **arrays; /* of each file, once they are needed; NULL for one that cannot be read */
+    const shape_hint *hint;
+    int64_t open_size; /* what a size that --input leaves free is built for */
+    bool lacked_shape; /* nothing told that of the first input */
+} loading;
+
 /* A file that cannot be read will be refused when the inputs are loaded. */
-static void take_array_shape(const char *path, const char *name, bool is_for_it, int32_t *rank, int64_t *dims) {
-    hd_bundle *arrays;
-    if (*rank >= 0 || !path || !attempt(hd_bundle_load(path, &arrays, ERR), NULL))
-        return;
-    const hd_tensor *array =
-        is_for_it && hd_bundle_count(arrays) == 1 ? hd_bundle_tensor(arrays, 0) : hd_bundle_find(arrays, name);
-    if (array) {
-        *rank = (int32_t)hd_tensor_rank(array);
-        memcpy(dims, hd_tensor_dims(array), hd_tensor_rank(array) * sizeof *dims);
+static void read_arrays(loading *state) {
+    state->arrays = need(calloc(state->files->count + 1, sizeof *state->arrays));
+    for (size_t i = 0; i < state->files->count; i++) {
+        const char *item = state->files->items[i], *equals = strchr(item, '=');
+        if (!attempt(hd_bundle_load(item, &state->arrays[i], ERR), NULL) && equals)
+            attempt(hd_bundle_load(equals + 1, &state->arrays[i], ERR), NULL);
     }
-    hd_bundle_release(arrays);
+}
+
+/* An array of that name comes first, and then the lone one in a file that is meant for this input. */
+static const hd_tensor *array_for(loading *state, const char *name, size_t index) {
+    if (!state->arrays)
+        read_arrays(state);
+    const char *meant = item_for(state->files, name, index);
+    const hd_tensor *lone = NULL;
+    for (size_t i = 0; i < state->files->count; i++) {
+        const hd_bundle *arrays = state->arrays[i];
+        const char *item = state->files->items[i];
+        if (arrays && hd_bundle_find(arrays, name))
+            return hd_bundle_find(arrays, name);
+        if (arrays && hd_bundle_count(arrays) == 1 &&
+            (meant == item || (meant && meant - 1 == strchr(item, '='))))
+            lone = hd_bundle_tensor(arrays, 0);
+    }
+    return lone;
+}
+
+static void copy_shape(size_t count, const int64_t sizes[], int32_t *rank, int64_t *dims) {
+    *rank = (int32_t)count;
+    memcpy(dims, sizes, count * sizeof *dims);
 }
 
 /* A net is built for all the shapes at once, for one at a time they might not fit each other. */
 static void choose_shape(void *user, const char *name, size_t index, int32_t *rank, int64_t *dims) {
-    const flag *files = user;
+    loading *state = user;
     const char *text = item_for(&model_flags.shapes, name, index);
     if (text) {
         int64_t given[MOST_AXES];
         int32_t count = (int32_t)parse_shape(text, given);
         for (int32_t axis = 0; axis < count; axis++)
-            dims[axis] = given[axis] >= 0 ? given[axis] : count == *rank ? dims[axis] : axis == 0 ? 1 : 256;
+            dims[axis] = given[axis] >= 0 ? given[axis]
+                         : count == *rank ? dims[axis]
+                         : axis == 0      ? 1
+                                          : state->open_size;
         *rank = count;
     }
-    for (size_t i = 0; files && i < files->count; i++)
-        take_array_shape(files->items[i], name, false, rank, dims);
-    if (files)
-        take_array_shape(item_for(files, name, index), name, true, rank, dims);
+    const hd_tensor *array = *rank < 0 && state->files ? array_for(state, name, index) : NULL;
+    if (array)
+        copy_shape(hd_tensor_rank(array), hd_tensor_dims(array), rank, dims);
+    if (*rank < 0 && state->hint && index == 0)
+        copy_shape((size_t)state->hint->rank, state->hint->dims, rank, dims);
+    if (*rank < 0 && state->hint && index == 1 && state->hint->target_rank > 0)
+        copy_shape((size_t)state->hint->target_rank, state->hint->target_dims, rank, dims);
+    state->lacked_shape |= *rank < 0 && index == 0;
 }
 
-static uint32_t chosen_phase(void) {
+static uint32_t chosen_phase(const load_request *request) {
     if (model_flags.phase.given && strcasecmp(model_flags.phase.text, "TRAIN") == 0)
         return HD_PHASE_TRAIN;
-    return loads_for_training ? HD_PHASE_BY_MODE : HD_PHASE_TEST;
-}
-
-hd_model *load_model_to_train(const char *path, uint64_t seed) {
-    loads_for_training = true;
-    return load_model(path, seed);
+    return request->is_for_training ? HD_PHASE_BY_MODE : HD_PHASE_TEST;
 }
 
 hd_model *load_model(const char *path, uint64_t seed) {
-    return load_model_for(path, seed, NULL, &model_flags.outputs);
+    return load_model_for(path, &(load_request){.seed = seed, .outputs = &model_flags.outputs});
 }
 
-hd_model *load_model_for(const char *path, uint64_t seed, const flag *files, flag *outputs) {
-    split_at_commas(outputs);
+hd_model *load_model_to_train(const char *path, uint64_t seed) {
+    return load_model_for(path,
+                          &(load_request){seed, .is_for_training = true, .outputs = &model_flags.outputs});
+}
+
+/* A symbol tells no shapes, so it is made for the data if its layers allow. If not, the data is fitted to it.
+ */
+static hd_model *load_symbol(const char *path, const load_request *request, const hd_load_options *options) {
+    loading *state = options->user;
+    shape_hint hints[MOST_HINTS];
+    size_t count = request->find_hints ? request->find_hints(request, hints) : 0;
+    hd_model *model = NULL;
+    state->open_size = -1;
+    for (state->hint = hints; !model && state->hint < hints + count; state->hint++)
+        attempt(hd_model_load(context(), path, options, &model, ERR), NULL);
+    state->hint = NULL;
+    if (!model)
+        check(hd_model_load(context(), path, options, &model, ERR));
+    if (state->lacked_shape && hd_model_input_count(model) > 0) {
+        hd_port_info port = input_port(model, 0);
+        note("%s: input '%s' is taken to be %s, which its layers allow", path, port.name, port_text(&port));
+    }
+    return model;
+}
+
+hd_model *load_model_for(const char *path, const load_request *request) {
+    split_at_commas(request->outputs);
     hd_model *model;
+    loading state = {request->files, .open_size = 256};
     hd_load_options options = {.struct_size = sizeof options,
-                               .seed = seed,
-                               .phase = chosen_phase(),
+                               .seed = request->seed,
+                               .phase = chosen_phase(request),
                                .level = (int32_t)model_flags.level.integer,
                                .stages = model_flags.stages.text,
                                .fork = model_flags.fork.text,
                                .choose_shape = choose_shape,
-                               .user = (void *)files,
-                               .outputs = outputs->items,
-                               .output_count = outputs->count};
-    check(hd_model_load(context(), path, &options, &model, ERR));
-    for (size_t i = 0; i < model_flags.weights.count; i++)
-        check(hd_model_load_weights(model, model_flags.weights.items[i], ERR));
+                               .user = &state,
+                               .outputs = request->outputs->items,
+                               .output_count = request->outputs->count,
+                               .weights = model_flags.weights.items,
+                               .weight_count = model_flags.weights.count,
+                               .with_loss = request->with_loss};
+    if (hd_is_symbol_file(path))
+        model = load_symbol(path, request, &options);
+    else
+        check(hd_model_load(context(), path, &options, &model, ERR));
+    for (size_t i = 0; state.arrays && i < state.files->count; i++)
+        hd_bundle_release(state.arrays[i]);
+    free(state.arrays);
     if (model_flags.outputs.given)
         check(hd_model_select_outputs(model, model_flags.outputs.items, model_flags.outputs.count, ERR));
     for (size_t i = 0; i < model_flags.shapes.count; i++)
@@ -173,7 +235,8 @@ hd_layer_info layer_at(const hd_model *model, size_t index) {
 void warn_if_untrained(const hd_model *model, const char *path) {
     for (size_t i = 0; i < hd_model_layer_count(model) && !model_flags.weights.given; i++) {
         if (layer_at(model, i).lacks_weights) {
-            warn("%s holds no weights, so its fillers made them up; give its .caffemodel with --weights", path);
+            warn("%s holds no weights, so its %s made them up; give its %s with --weights", path,
+                 is_mxnet(model) ? "initialisers" : "fillers", is_mxnet(model) ? ".params" : ".caffemodel");
             return;
         }
     }
@@ -200,6 +263,10 @@ bool is_caffe(const hd_model *model) {
 
 bool is_cortex(const hd_model *model) {
     return strcmp(hd_model_format(model), "cortex") == 0;
+}
+
+bool is_mxnet(const hd_model *model) {
+    return strcmp(hd_model_format(model), "mxnet") == 0;
 }
 
 bool is_real_type(hd_dtype dtype) {

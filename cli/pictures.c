@@ -107,7 +107,7 @@ static void apply_value_flags(hd_image_options *options) {
 
 /* A model for another square size than 224 keeps the same margin. */
 static hd_image_options imagenet_preparation(const hd_model *model) {
-    hd_port_info port = hd_model_input_count(model) > 0 ? input_port(model, 0) : (hd_port_info){0};
+    hd_port_info port = model && hd_model_input_count(model) > 0 ? input_port(model, 0) : (hd_port_info){0};
     uint32_t side = 224;
     if (port.rank == 4 && port.dims[2] > 3 && port.dims[2] <= UINT16_MAX &&
         (port.dims[2] == port.dims[1] || port.dims[2] == port.dims[3]))
@@ -123,13 +123,15 @@ static hd_image_options imagenet_preparation(const hd_model *model) {
 
 hd_image_options picture_preparation(const hd_model *model) {
     hd_image_options options = {.struct_size = sizeof options};
-    const char *saved = hd_model_metadata(model, "hardy.input");
+    const char *saved = model ? hd_model_metadata(model, "hardy.input") : NULL;
     if (flags.imagenet.given)
         options = imagenet_preparation(model);
     else if (saved)
         check(hd_image_options_from_json(saved, &options, ERR));
-    else if (is_caffe(model) && model_flags.weights.given) /* as Caffe's data layers gave them */
+    else if (model && is_caffe(model) && model_flags.weights.given) /* as Caffe's data layers gave them */
         options = (hd_image_options){.struct_size = sizeof options, .bgr = true, .divisor = 1};
+    else if (model && is_mxnet(model)) /* as its iterators gave them */
+        options.divisor = 1;
     if (flags.resize.given) {
         bool both = parse_sides("resize", flags.resize.text, &options.resize_height, &options.resize_width);
         options.resize = both ? 0 : options.resize_height;

@@ -188,12 +188,27 @@ static json_t *describe_run(const results *run) {
     return report;
 }
 
+/* The first picture's own size, after any --resize and --crop. */
+static size_t picture_hint(const load_request *request, shape_hint hints[MOST_HINTS]) {
+    const char *path = request->files->count > 0 ? request->files->items[0] : "", *equals = strchr(path, '=');
+    path = equals && !hd_is_image_file(path) ? equals + 1 : path;
+    if (!hd_is_image_file(path))
+        return 0;
+    hd_image_options preparation = picture_preparation(NULL);
+    hd_tensor *picture;
+    check(hd_image_load(path, &preparation, &picture, ERR));
+    hints[0] = (shape_hint){4, .dims = {-1, -1, hd_tensor_dims(picture)[2], hd_tensor_dims(picture)[3]}};
+    hd_tensor_release(picture);
+    return 1;
+}
+
 static results prepare(const char *path) {
     const char *out = flags.out.text;
     check_output("--out", out, ".npz .npy .png");
     check_distinct("--out", out, "the model", path);
     check_distinct_from_each("--out", out, "--weights", &model_flags.weights);
-    results run = {.model = load_model_for(path, 0, &flags.inputs, &flags.outputs)};
+    load_request request = {.files = &flags.inputs, .outputs = &flags.outputs, .find_hints = picture_hint};
+    results run = {.model = load_model_for(path, &request)};
     for (size_t i = 0; i < flags.inputs.count; i++)
         check_distinct("--out", out, "--input", input_path(run.model, flags.inputs.items[i]));
     if (!flags.inputs.given && !flags.outputs.given && hd_model_input_count(run.model) > 0)

@@ -19,7 +19,7 @@ static bool on_event(void *user, const hd_train_event *event) {
 
 static void test_model(const char *const operands[]) {
     check_data_flags(operands[0]);
-    hd_model *model = load_model(operands[0], 0);
+    hd_model *model = load_model_for_data(operands[0], 0, batch.integer, false);
     int64_t tied = free_batch(model);
     hd_train_options recipe = {.struct_size = sizeof recipe,
                                .loss = data_flags.loss.text,

@@ -47,7 +47,7 @@ static void check_flags(const char *model_path) {
     if (flags.standardize.given && flags.no_standardize.given)
         usage_error("--standardize contradicts --no-standardize");
     check_data_flags(model_path);
-    check_fit_flags(model_path, ".onnx .npz .caffemodel .h5 .nippy");
+    check_fit_flags(model_path, ".onnx .npz .caffemodel .h5 .nippy .params");
     check_distinct_from_fit_files("--confusion", data_flags.confusion.text);
     check_distinct_from_fit_files("--data", data_flags.path.text);
 }
@@ -56,6 +56,8 @@ static void check_flags(const char *model_path) {
 static hd_trainer *create_trainer(hd_model *model, int64_t tied, double lr, int64_t epochs) {
     hd_train_options recipe = recipe_from_flags();
     recipe.loss = data_flags.loss.text;
+    if (is_mxnet(model) && recipe.optimizer && strcasecmp(recipe.optimizer, "sgd") == 0)
+        recipe.optimizer = "classic_sgd"; /* whose momentum holds the rate */
     recipe.batch = recipe.batch ? recipe.batch : tied;
     recipe.epochs = epochs;
     recipe.lr = lr;
@@ -76,7 +78,8 @@ static hd_dataset *open_training_data(const training *run) {
 
 static bool is_new_network(const training *run) {
     const char *format = hd_model_format(run->model);
-    return (strcmp(format, "json") == 0 || strcmp(format, "caffe") == 0) && !model_flags.weights.given;
+    return (strcmp(format, "json") == 0 || is_caffe(run->model) || is_mxnet(run->model)) &&
+           !model_flags.weights.given;
 }
 
 /* A network that was trained elsewhere, given a folder of pictures. */
@@ -190,12 +193,14 @@ static void draw_confusion(const training *run, json_t *report) {
 static void train_model(const char *const operands[]) {
     check_flags(operands[0]);
     training run = {.model_path = operands[0]};
-    run.model = load_model_to_train(run.model_path, (uint64_t)fit_flags.seed.integer);
+    run.model =
+        load_model_for_data(run.model_path, (uint64_t)fit_flags.seed.integer, fit_flags.batch.integer, true);
     bool stays_cortex = is_cortex(run.model) && !flags.standardize.given;
     check_output("--save", fit_flags.save.text,
-                 is_caffe(run.model) ? ".onnx .npz .caffemodel .h5"
-                 : stays_cortex      ? ".onnx .npz .nippy"
-                                     : ".onnx .npz");
+                 is_caffe(run.model)                               ? ".onnx .npz .caffemodel .h5"
+                 : is_mxnet(run.model) && !flags.standardize.given ? ".onnx .npz .params"
+                 : stays_cortex                                    ? ".onnx .npz .nippy"
+                                                                   : ".onnx .npz");
     int64_t tied = free_batch(run.model);
     run.trainer = create_trainer(run.model, tied, fit_flags.lr.real, fit_flags.epochs.integer);
     run.dataset = open_training_data(&run);
@@ -224,7 +229,8 @@ const command train_command = {
     .name = "train",
     .summary = "train or fine-tune a model",
     .usage = "hardy train MODEL --data PATH [--epochs N] [--batch N] [--optimizer NAME] [--lr X] [--save FILE]",
-    .about = "Trains an ONNX, JSON, Caffe or Cortex model, and draws a learning curve and a confusion matrix\n"
+    .about = "Trains an ONNX, JSON, Caffe, MXNet or Cortex model, and draws a learning curve and a confusion "
+             "matrix\n"
              "beside --save. Training settings in the model come before the defaults below, and flags before\n"
              "both. Ctrl-C finishes the step and saves a checkpoint.",
     .example = "hardy train examples/fashion/net.json --data /usr/share/datasets/fashion-mnist --save m.onnx",

@@ -17,7 +17,7 @@ typedef struct hd_load_options {
     uint32_t struct_size;
     uint64_t seed; /* for the weights that the file does not hold */
 
-    /* The rest is for Caffe's nets; see docs/caffe.md. */
+    /* These are for Caffe's nets; see docs/caffe.md. */
     uint32_t phase;
     int32_t level;
     const char *stages; /* beside the file's own, with commas between them */
@@ -32,20 +32,29 @@ typedef struct hd_load_options {
 
     /* Not 0: a Cortex network, whose file names no element type, computes in float64 and not in float32. */
     uint64_t double_precision;
+
+    /* Files for hd_model_load_weights, of which later ones win. An MXNet symbol learns its shapes from them,
+     * and in HD_PHASE_TEST is refused if they lack a parameter. See docs/mxnet.md, also for choose_shape. */
+    const char *const *weights;
+    size_t weight_count;
+    /* Not 0: the labels of a symbol's loss layers are inputs, and each layer's loss is an output. */
+    uint64_t with_loss;
 } hd_load_options;
 
-/* Reads ONNX, a Caffe prototxt, a Cortex network or a JSON list of layers; the format is told from the content.
- */
+/* Reads ONNX, a Caffe prototxt, an MXNet symbol, a Cortex network or a JSON list of layers; the format is told
+ * from the content. */
 HD_API hd_status hd_model_load(hd_context *context, const char *path, const hd_load_options *options,
                                hd_model **out, hd_error **err);
 /* The same from a file's bytes. Errors call it by this name. */
 HD_API hd_status hd_model_load_bytes(hd_context *context, const char *name, const void *bytes, size_t size,
                                      const hd_load_options *options, hd_model **out, hd_error **err);
-/* Sets parameters by name from an .npz file, another model or, for a Caffe net, a .caffemodel. On failure none
- * has changed. */
+/* Whether the file begins as an MXNet symbol does. That tells no shapes, so a caller may want to find them. */
+HD_API bool hd_is_symbol_file(const char *path);
+/* Sets parameters by name from an .npz or .params file, another model or, for a Caffe net, a .caffemodel. On
+ * failure none has changed. */
 HD_API hd_status hd_model_load_weights(hd_model *model, const char *path, hd_error **err);
 /* By extension: .onnx for the model, .npz for its parameters and, for a Caffe net, .caffemodel or .h5, and for
- * a Cortex network .nippy. The file is replaced whole or not at all. */
+ * a Cortex network .nippy, and for an MXNet symbol .params. The file is replaced whole or not at all. */
 HD_API hd_status hd_model_save(const hd_model *model, const char *path, hd_error **err);
 /* The bytes of that .nippy file, not compressed, as a uint8 vector. */
 HD_API hd_status hd_model_to_nippy(const hd_model *model, hd_tensor **out, hd_error **err);

@@ -30,6 +30,17 @@ bool hd_is_folder(const char *path) {
     return stat(path, &about) == 0 && S_ISDIR(about.st_mode);
 }
 
+size_t hd_file_start(const char *path, void *bytes, size_t count) {
+    struct stat about;
+    FILE *stream;
+    if (!path || stat(path, &about) != 0 || !S_ISREG(about.st_mode) ||
+        hd_file_open(path, &stream, NULL) != HD_OK)
+        return 0;
+    count = fread(bytes, 1, count, stream);
+    fclose(stream);
+    return count;
+}
+
 hd_status hd_file_open(const char *path, FILE **out, hd_error **err) {
     *out = NULL;
     if (hd_is_folder(path))

@@ -11,6 +11,9 @@ hd_status hd_file_open(const char *path, FILE **out, hd_error **err);
 /* Fills an empty buffer; it is empty again on failure. */
 hd_status hd_file_read(const char *path, hd_buffer *contents, hd_error **err);
 bool hd_is_folder(const char *path);
+/* Reads up to `count` first bytes, and gives their number: 0 unless it is a regular file, for looking into a
+ * pipe would use up its bytes. */
+size_t hd_file_start(const char *path, void *bytes, size_t count);
 
 /* A file being written under a temporary name beside its target. */
 typedef struct hd_output {

@@ -9,6 +9,8 @@
 #include "formats/cortex/cortex.h"
 #include "formats/hdf5/hdf5.h"
 #include "formats/layers/layers.h"
+#include "formats/mxnet/mxnet.h"
+#include "formats/mxnet/params.h"
 #include "formats/nippy/nippy.h"
 #include "formats/npy/npy.h"
 #include "formats/onnx/onnx.h"
@@ -67,6 +69,11 @@ static hd_status import(hd_context *context, hd_model_source *source, bool for_w
             err, HD_E_FORMAT,
             "this is a .caffemodel, which holds weights alone; name its prototxt as the model, and give "
             "this with --weights");
+    if (hd_is_mxnet_params(source->contents.data, source->contents.size))
+        return hd_fail(
+            err, HD_E_FORMAT,
+            "this is a .params file, which holds weights alone; name its -symbol.json as the model, and "
+            "give this with --weights. Gluon writes a symbol with export, but not with save_parameters");
     const char *impostor = explain_impostor(&source->contents);
     if (impostor)
         return hd_fail(err, HD_E_FORMAT, "%s", impostor);
@@ -79,9 +86,9 @@ static hd_status import(hd_context *context, hd_model_source *source, bool for_w
         HD_TRY(formats[i].import(*out, source, err));
         return hd_graph_verify((*out)->graph, err);
     }
-    return hd_fail(
-        err, HD_E_FORMAT,
-        "this is neither an ONNX model, a Caffe prototxt, a Cortex network nor a JSON list of layers");
+    return hd_fail(err, HD_E_FORMAT,
+                   "this is neither an ONNX model, a Caffe prototxt, an MXNet symbol, a Cortex network nor "
+                   " a JSON list of layers");
 }
 
 /* The name speaks only for a text that begins as no format does, so that the error can say where. */
@@ -106,6 +113,57 @@ static hd_status load_source(hd_context *context, hd_model_source *source, bool 
     return is_caffe ? status : hd_error_within(err, status, "%s", source->path);
 }
 
+static hd_status read_weights(hd_context *context, const char *path, hd_buffer contents, hd_bundle **out,
+                              hd_error **err);
+
+/* Adds the arrays without MXNet's prefixes, and releases them. */
+static hd_status add_bare(hd_bundle *given, hd_bundle *to, hd_error **err) {
+    hd_status status = HD_OK;
+    for (size_t i = 0; status == HD_OK && i < hd_bundle_count(given); i++)
+        status =
+            hd_bundle_set(to, hd_mxnet_bare_name(hd_bundle_name(given, i)), hd_bundle_tensor(given, i), err);
+    hd_bundle_release(given);
+    return status;
+}
+
+/* The caller releases *weights, after a failure too. */
+static hd_status load_symbol(hd_context *context, hd_model_source *source, hd_bundle **weights, hd_model **out,
+                             hd_error **err) {
+    if (source->options.weight_count > 0)
+        HD_TRY(hd_bundle_create(weights, err));
+    for (size_t i = 0; i < source->options.weight_count; i++) {
+        hd_buffer contents = {0};
+        hd_bundle *given;
+        HD_REQUIRE(source->options.weights[i], err);
+        HD_TRY(hd_read_unzipped(source->options.weights[i], &contents, err));
+        HD_TRY(read_weights(context, source->options.weights[i], contents, &given, err));
+        HD_TRY(add_bare(given, *weights, err));
+    }
+    return hd_mxnet_import(context, source, *weights, out, err);
+}
+
+/* Frees the source's contents. */
+static hd_status load_with_weights(hd_context *context, hd_model_source *source, hd_model **out,
+                                   hd_error **err) {
+    if (!source->options.weights)
+        source->options.weight_count = 0;
+    if (hd_mxnet_is_symbol(&source->contents)) {
+        hd_bundle *weights = NULL;
+        hd_status status = load_symbol(context, source, &weights, out, err);
+        hd_bundle_release(weights);
+        hd_buffer_free(&source->contents);
+        return status;
+    }
+    hd_status status = load_source(context, source, false, out, err);
+    for (size_t i = 0; status == HD_OK && i < source->options.weight_count; i++)
+        status = hd_model_load_weights(*out, source->options.weights[i], err);
+    if (status != HD_OK) {
+        hd_model_release(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
 hd_status hd_model_load(hd_context *context, const char *path, const hd_load_options *options, hd_model **out,
                         hd_error **err) {
     HD_REQUIRE(out, err);
@@ -116,7 +174,7 @@ hd_status hd_model_load(hd_context *context, const char *path, const hd_load_opt
     HD_TRY(hd_options_read(&known, sizeof known, options, err));
     hd_model_source source = {.path = path, .options = known};
     HD_TRY(hd_read_unzipped(path, &source.contents, err));
-    return load_source(context, &source, false, out, err);
+    return load_with_weights(context, &source, out, err);
 }
 
 hd_status hd_model_load_bytes(hd_context *context, const char *name, const void *bytes, size_t size,
@@ -129,20 +187,23 @@ hd_status hd_model_load_bytes(hd_context *context, const char *name, const void 
     hd_model_source source = {.path = name};
     HD_TRY(hd_options_read(&source.options, sizeof source.options, options, err));
     hd_buffer_append(&source.contents, bytes, size);
-    return source.contents.failed ? hd_fail_memory(err) : load_source(context, &source, false, out, err);
+    return source.contents.failed ? hd_fail_memory(err) : load_with_weights(context, &source, out, err);
 }
 
 /* Frees the contents. */
 static hd_status read_weights(hd_context *context, const char *path, hd_buffer contents, hd_bundle **out,
                               hd_error **err) {
     hd_model_source source = {.path = path, .contents = contents};
-    if (hd_caffe_is_text(&contents)) {
+    bool is_symbol = hd_mxnet_is_symbol(&contents),
+         is_params = hd_is_mxnet_params(contents.data, contents.size);
+    if (is_symbol || hd_caffe_is_text(&contents)) {
         hd_buffer_free(&contents);
-        return hd_fail(err, HD_E_FORMAT, "%s: this is a prototxt, which holds no weights; name its .caffemodel",
-                       path);
+        return hd_fail(err, HD_E_FORMAT, "%s: this is a %s, which holds no weights; name its %s", path,
+                       is_symbol ? "symbol" : "prototxt", is_symbol ? ".params" : ".caffemodel");
     }
-    if (hd_is_zip(source.contents.data, source.contents.size) && !holds(&source.contents, "data.pkl")) {
-        hd_status status = hd_npz_parse(source.contents.data, source.contents.size, NULL, out, err);
+    if (is_params || (hd_is_zip(contents.data, contents.size) && !holds(&contents, "data.pkl"))) {
+        hd_status status = is_params ? hd_mxnet_params_parse(contents.data, contents.size, out, err)
+                                     : hd_npz_parse(contents.data, contents.size, NULL, out, err);
         hd_buffer_free(&source.contents);
         return hd_error_within(err, status, "%s", path);
     }
@@ -251,6 +312,20 @@ static hd_status take_weights(hd_model *model, const hd_bundle *given, const cha
     return status;
 }
 
+static hd_status take_symbol_weights(hd_model *model, hd_bundle *given, const char *path, hd_error **err) {
+    bool is_done;
+    hd_status status = hd_mxnet_fit_weights(model, given, &is_done, err);
+    if (status != HD_OK || is_done)
+        return hd_error_within(err, status, "%s", path);
+    hd_bundle *parameters;
+    HD_TRY(hd_mxnet_parameters(model, &parameters, err));
+    status = set_parameters(model, parameters, given, path, err);
+    hd_bundle_release(parameters);
+    if (status == HD_OK)
+        hd_mxnet_note_weights(model, given);
+    return status;
+}
+
 /* A .caffemodel has no mark, so what is nothing else is taken for one, and its reader says what is wrong. */
 static bool is_for_caffe(const hd_buffer *contents) {
     return hd_is_hdf5(contents->data, contents->size) || hd_caffe_is_weights(contents) ||
@@ -268,17 +343,26 @@ hd_status hd_model_load_weights(hd_model *model, const char *path, hd_error **er
         hd_buffer_free(&contents);
         return status;
     }
-    hd_bundle *given;
-    HD_TRY(read_weights(model->context, path, contents, &given, err));
-    hd_status status =
-        is_caffe ? hd_caffe_take_weights(model, path, given, err) : take_weights(model, given, path, err);
+    hd_bundle *stored, *given;
+    HD_TRY(read_weights(model->context, path, contents, &stored, err));
+    hd_status status = hd_bundle_create(&given, err);
+    if (status == HD_OK)
+        status = add_bare(stored, given, err);
+    else
+        hd_bundle_release(stored);
+    if (status == HD_OK)
+        status = is_caffe             ? hd_caffe_take_weights(model, path, given, err)
+                 : hd_is_mxnet(model) ? take_symbol_weights(model, given, path, err)
+                                      : take_weights(model, given, path, err);
     hd_bundle_release(given);
     return status;
 }
 
 size_t hd_model_layer_count(const hd_model *model) {
     const hd_caffe_net *net = hd_caffe_net_of(model);
-    return net ? net->layers.count : hd_cortex_layer_count(model);
+    return net                  ? net->layers.count
+           : hd_is_mxnet(model) ? hd_mxnet_layer_count(model)
+                                : hd_cortex_layer_count(model);
 }
 
 hd_status hd_model_layer(const hd_model *model, size_t index, hd_layer_info *info, hd_error **err) {
@@ -286,8 +370,9 @@ hd_status hd_model_layer(const hd_model *model, size_t index, hd_layer_info *inf
     if (index >= hd_model_layer_count(model))
         return hd_fail(err, HD_E_ARGUMENT, "there is no layer %zu; the model has %zu", index,
                        hd_model_layer_count(model));
-    hd_layer_info ours =
-        hd_caffe_net_of(model) ? hd_caffe_describe_layer(model, index) : hd_cortex_describe_layer(model, index);
+    hd_layer_info ours = hd_caffe_net_of(model) ? hd_caffe_describe_layer(model, index)
+                         : hd_is_mxnet(model)   ? hd_mxnet_describe_layer(model, index)
+                                                : hd_cortex_describe_layer(model, index);
     return hd_options_write(info, &ours, sizeof ours, err);
 }
 
@@ -318,7 +403,10 @@ hd_status hd_model_save(const hd_model *model, const char *path, hd_error **err)
     HD_REQUIRE(model, err);
     HD_REQUIRE(path, err);
     if (hd_ends_with(path, ".onnx"))
-        return hd_onnx_export(model, path, HD_ONNX_LARGEST_FILE, err);
+        return hd_is_mxnet(model) ? hd_mxnet_export(model, path, err)
+                                  : hd_onnx_export(model, path, HD_ONNX_LARGEST_FILE, err);
+    if (hd_is_mxnet(model) && (hd_ends_with(path, ".npz") || hd_ends_with(path, ".params")))
+        return hd_mxnet_save_parameters(model, path, err);
     if (hd_ends_with(path, ".nippy"))
         return save_nippy(model, path, err);
     if (hd_caffe_net_of(model) &&

@@ -31,6 +31,23 @@ static hd_status declared_output(const hd_port *port, int64_t batch, hd_type *ou
     return HD_OK;
 }
 
+/* A model's own loss tells no classes apart, unless it has probabilities that suit the targets. */
+static hd_status check_own_loss(const hd_graph *graph, const hd_type *samples, const hd_type *targets,
+                                hd_loss *loss, hd_error **err) {
+    hd_graph narrowed = *graph;
+    narrowed.outputs = hd_squashed_output(graph);
+    narrowed.output_count = 1;
+    hd_type *types = hd_alloc_array(graph->value_count, sizeof *types);
+    hd_status status = !types             ? HD_E_MEMORY
+                       : narrowed.outputs ? hd_graph_infer(&narrowed, (hd_type[]){*samples, {0}}, types, NULL)
+                                          : HD_E_SHAPE;
+    if (status != HD_OK || hd_loss_choose(NULL, &types[narrowed.outputs->value], targets, loss, NULL) != HD_OK)
+        *loss = (hd_loss){0};
+    loss->kind = HD_LOSS_OWN;
+    hd_free(types);
+    return status == HD_E_MEMORY ? hd_fail_memory(err) : HD_OK;
+}
+
 static hd_status check_batch(const hd_trainer *trainer, const hd_dataset *dataset, int64_t count, hd_loss *loss,
                              hd_error **err) {
     const hd_graph *graph = trainer->model->graph;
@@ -44,7 +61,9 @@ static hd_status check_batch(const hd_trainer *trainer, const hd_dataset *datase
                        declared->dims[0], count);
     HD_TRY(hd_port_check(&graph->inputs[0], &samples, err));
     bool is_own = hd_is_own_loss(trainer->options.loss);
-    if (is_own && !(trainer->model->emit_loss && hd_is_integer(targets.dtype)))
+    if (is_own && !trainer->model->emit_loss)
+        return check_own_loss(graph, &samples, &targets, loss, err);
+    if (is_own && !hd_is_integer(targets.dtype))
         return hd_loss_choose(trainer->options.loss, NULL, &targets, loss, err);
     hd_type *types = hd_alloc_array(graph->value_count, sizeof *types);
     if (!types)

@@ -101,25 +101,32 @@ static bool is_one_of(const hd_node *node, const char *const names[]) {
     return false;
 }
 
-/* The node that squashes scores into the first output, if the model ends in one. */
+/* The node that squashes scores into an output, if the model ends in one. */
 typedef struct ending {
     const hd_node *node;
     bool transposed; /* on the way to the output; otherwise it is at most reshaped */
 } ending;
 
-static ending find_ending(const hd_graph *model) {
+static ending find_ending(const hd_graph *model, size_t output) {
     static const char *const views[] = {"Identity",  "Reshape",   "Flatten", "Squeeze",
                                         "Unsqueeze", "Transpose", NULL};
     static const char *const squashing[] = {"Softmax", "LogSoftmax", "Sigmoid", NULL};
-    ending end = {.node = hd_graph_producer(model, model->outputs[0].value)};
+    ending end = {.node = hd_graph_producer(model, model->outputs[output].value)};
     for (; is_one_of(end.node, views); end.node = hd_graph_producer(model, end.node->in[0]))
         end.transposed |= end.node->is.op == &hd_op_transpose;
     return is_one_of(end.node, squashing) ? end : (ending){0};
 }
 
 bool hd_gives_probabilities(const hd_graph *model) {
-    const hd_node *last = find_ending(model).node;
+    const hd_node *last = find_ending(model, 0).node;
     return last && last->is.op != &hd_op_log_softmax;
+}
+
+hd_port *hd_squashed_output(const hd_graph *model) {
+    for (size_t i = 0; i < model->output_count; i++)
+        if (find_ending(model, i).node)
+            return &model->outputs[i];
+    return NULL;
 }
 
 static hd_value cast_to(hd_builder *b, hd_value x, hd_dtype dtype) {
@@ -280,7 +287,7 @@ hd_scored_model hd_inline_with_loss(hd_graph *to, const hd_model *source, const 
     if (!hd_b_check(b, hd_loss_choose(name, &output_type, &targets_type, &loss, &b->error)))
         return scored;
     hd_value x = loss.kind == HD_LOSS_MSE ? widened(b, output)
-                                          : logits_of(b, &loss, find_ending(model), scored.map, output);
+                                          : logits_of(b, &loss, find_ending(model, 0), scored.map, output);
     if (hd_b_ok(b) && loss.kind == HD_LOSS_MSE)
         emit_squared_error(b, x, targets, scored.map[hd_graph_find(model, HD_OUTPUT_STD)], &scored);
     else if (hd_b_ok(b))

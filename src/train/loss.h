@@ -30,6 +30,9 @@ hd_status hd_loss_choose(const char *name, const hd_type *output, const hd_type 
 
 /* Whether the first output comes from a Softmax or a Sigmoid, and so needs neither. */
 bool hd_gives_probabilities(const hd_graph *model);
+/* The first output that comes from one of those or a LogSoftmax, or NULL. Under a model's own loss, it tells
+ * the accuracy. */
+hd_port *hd_squashed_output(const hd_graph *model);
 
 typedef struct hd_scored_model {
     const hd_value *map; /* from hd_graph_inline */

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -22,14 +21,8 @@ static bool is_jpeg(const void *bytes, size_t count) {
 }
 
 bool hd_is_image_file(const char *path) {
-    struct stat about; /* looking into a pipe would use up its bytes */
-    FILE *stream;
-    if (!path || stat(path, &about) != 0 || !S_ISREG(about.st_mode) ||
-        hd_file_open(path, &stream, NULL) != HD_OK)
-        return false;
     char start[4];
-    size_t count = fread(start, 1, sizeof start, stream);
-    fclose(stream);
+    size_t count = hd_file_start(path, start, sizeof start);
     return is_png(start, count) || is_jpeg(start, count);
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/context.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "formats/mxnet/assembly.h"
 #include "formats/mxnet/params.h"
 #include "formats/text/text.h"
@@ -159,8 +160,9 @@ static hd_status check_missing(const hd_mx_net *net, const hd_bundle *weights, h
             "%s. Only the network's Python class can match those; save it with export instead",
             first, missing->data);
     if (count > 0 && (count == all || net->options.needs_all_weights))
-        return hd_fail(err, HD_E_FORMAT, "the weights have nothing for %s; check that they are this symbol's",
-                       missing->data);
+        return hd_fail(err, HD_E_FORMAT,
+                       "there is no array for %s in %s; check that the weights are this symbol's",
+                       missing->data, net->options.weights_name);
     return HD_OK;
 }
 
@@ -208,8 +210,8 @@ static hd_status finish(const hd_mx_assembly *a, const hd_bundle *bare, const hd
                 "%s: the weights fit only if pooling rounds sizes up, as it did until 2016, so it does",
                 model->path);
     if (missing->size > 0 && net->options.warns_of_missing)
-        hd_warn(model->context, "%s: the weights have nothing for %s, so they start afresh", model->path,
-                missing->data);
+        hd_warn(model->context, "%s: there is no array for %s in %s, so they start afresh", model->path,
+                missing->data, net->options.weights_name);
     return free_batch(net, model->graph, err);
 }
 
@@ -250,6 +252,7 @@ hd_status hd_mxnet_build(hd_context *context, const char *text, const char *path
         return hd_fail_memory(err);
     net->options = *options;
     net->options.weights = NULL;
+    net->options.weights_name = options->weights_name ? options->weights_name : "the weights";
     net->text = hd_strdup(text);
     search s = {{net, .real = HD_FLOAT32}, context, path, .status = HD_E_SHAPE, .reached = -1};
     hd_bundle *bundles[2] = {NULL};
@@ -263,6 +266,7 @@ hd_status hd_mxnet_build(hd_context *context, const char *text, const char *path
         free_net(net);
         return hd_error_within(err, status, "%s", path);
     }
+    net->options.weights_name = NULL; /* which is the caller's */
     *out = s.found.model;
     (*out)->origin = net;
     (*out)->free_origin = free_net;
@@ -284,6 +288,12 @@ bool hd_mxnet_is_symbol(const hd_buffer *contents) {
     return false;
 }
 
+bool hd_is_symbol_file(const char *path) {
+    char start[256];
+    hd_buffer contents = {start, hd_file_start(path, start, sizeof start), 0, false};
+    return hd_mxnet_is_symbol(&contents);
+}
+
 hd_status hd_mxnet_import(hd_context *context, hd_model_source *source, const hd_bundle *weights,
                           hd_model **out, hd_error **err) {
     const hd_load_options *given = &source->options;
@@ -291,8 +301,10 @@ hd_status hd_mxnet_import(hd_context *context, hd_model_source *source, const hd
     HD_TRY(hd_error_within(err, status, "%s", source->path));
     hd_mxnet_options options = {given->seed,
                                 weights,
+                                given->weight_count == 1 ? given->weights[0] : NULL,
                                 .needs_all_weights = given->phase == HD_PHASE_TEST,
                                 .warns_of_missing = true,
+                                .with_loss = given->with_loss,
                                 .choose_shape = given->choose_shape,
                                 .user = given->user,
                                 .outputs = given->outputs,

@@ -16,8 +16,9 @@ typedef struct hd_mxnet_options {
     uint64_t seed; /* for the parameters that `weights` lacks; they are drawn as their __init__ says */
     /* May be NULL. Names may begin with "arg:" or "aux:". The float32 tensors become the model's own. */
     const hd_bundle *weights;
-    bool needs_all_weights; /* refuse `weights` that lack a parameter */
-    bool warns_of_missing;  /* or else warn of that */
+    const char *weights_name; /* for messages; may be NULL */
+    bool needs_all_weights;   /* refuse `weights` that lack a parameter */
+    bool warns_of_missing;    /* or else warn of that */
     bool with_loss;
     bool sums_batch; /* the losses are not divided by the batch, as with a rescale_grad of 1 */
     /* As in hd_load_options. A variable's own __shape__ serves too. */
@@ -48,9 +49,11 @@ hd_layer_info hd_mxnet_describe_layer(const hd_model *model, size_t index);
 hd_status hd_mxnet_fit_weights(hd_model *model, hd_bundle *weights, bool *is_done, hd_error **err);
 void hd_mxnet_note_weights(hd_model *model, const hd_bundle *weights);
 
-/* Every parameter of the symbol, also one that the graph has no use for. With `as_saved` they are what a
- * .params file holds: named "arg:" or "aux:", and in float16 if they came so. */
-hd_status hd_mxnet_parameters(const hd_model *model, bool as_saved, hd_bundle **out, hd_error **err);
+/* Every parameter of the symbol, also one that the graph has no use for. */
+hd_status hd_mxnet_parameters(const hd_model *model, hd_bundle **out, hd_error **err);
+/* Those, by the path's ending as .npz, or as .params: named "arg:" or "aux:", and in float16 if they came so.
+ */
+hd_status hd_mxnet_save_parameters(const hd_model *model, const char *path, hd_error **err);
 /* As ONNX, without the labels and the losses. Sizes that nobody chose are left free. */
 hd_status hd_mxnet_export(const hd_model *model, const char *path, hd_error **err);
 

@@ -17,13 +17,8 @@ enum { WHOLE = 0, FIRST = 1, MIDDLE = 2, LAST = 3, LENGTH_BITS = 29 };
 enum { WORD = 4, HEADER = 24 }; /* a count of labels, the one label if that is 0, and two ids */
 
 bool hd_is_record_file(const char *path) {
-    struct stat about;
     uint8_t start[WORD];
-    FILE *stream = stat(path, &about) == 0 && S_ISREG(about.st_mode) ? fopen(path, "rb") : NULL;
-    bool is_marked = stream && fread(start, WORD, 1, stream) == 1 && memcmp(start, MARK, WORD) == 0;
-    if (stream)
-        fclose(stream);
-    return is_marked;
+    return hd_file_start(path, start, WORD) == WORD && memcmp(start, MARK, WORD) == 0;
 }
 
 hd_status hd_record_file_open(const char *path, hd_record_file *file, hd_error **err) {

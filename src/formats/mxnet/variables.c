@@ -144,12 +144,15 @@ hd_value hd_mx_weight(hd_mx_site *s, int index, const char *slot, const hd_type 
     if (!hd_b_ok(s->b) || hd_same_shape(&has, type))
         return hd_b_cast(s->b, value, type->dtype);
     /* Only the width of a matrix follows the size of a picture. */
-    s->assembly->is_hopeless = has.rank != 2 || type->rank != 2 || has.dims[0] != type->dims[0];
-    hd_b_fail(s->b, HD_E_SHAPE,
-              "its %s '%s' is %s, but must be %s for an input of %s; check that the weights are this symbol's, "
-              "and the shape of the model's input",
-              slot, s->assembly->net->symbol.nodes[s->node->in[index].node].name, hd_shape_text(&has).text,
-              hd_shape_text(type).text, hd_shape_text(&s->from).text);
+    hd_mx_assembly *a = s->assembly;
+    a->is_hopeless = has.rank != 2 || type->rank != 2 || has.dims[0] != type->dims[0];
+    const char *name = a->net->symbol.nodes[s->node->in[index].node].name;
+    bool is_stored = a->weights && hd_bundle_find(a->weights, name);
+    hd_b_fail(s->b, HD_E_SHAPE, "its %s '%s' is %s%s%s, but must be %s for an input of %s; check %s", slot,
+              name, hd_shape_text(&has).text, is_stored ? " in " : "",
+              is_stored ? a->net->options.weights_name : "", hd_shape_text(type).text,
+              hd_shape_text(&s->from).text,
+              a->is_hopeless ? "that the weights are this symbol's" : "the size of the model's input");
     return HD_NONE;
 }
 

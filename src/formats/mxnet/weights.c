@@ -1,11 +1,14 @@
 /* A built model's layers and parameters: listing them, giving them new values, and saving. */
 #include <string.h>
 
+#include "base/context.h"
 #include "base/error.h"
 #include "formats/mxnet/assembly.h"
 #include "formats/mxnet/params.h"
+#include "formats/npy/npy.h"
 #include "formats/onnx/onnx.h"
 #include "graph/probe.h"
+#include "graph/standardize.h"
 
 bool hd_is_mxnet(const hd_model *model) {
     return hd_mx_net_of(model) != NULL;
@@ -53,7 +56,7 @@ static hd_status add_parameter(const hd_mx_parameter *p, hd_tensor *tensor, bool
     return status;
 }
 
-hd_status hd_mxnet_parameters(const hd_model *model, bool as_saved, hd_bundle **out, hd_error **err) {
+static hd_status list_parameters(const hd_model *model, bool as_saved, hd_bundle **out, hd_error **err) {
     const hd_mx_net *net = hd_mx_net_of(model);
     hd_buffer name = {0};
     hd_status status = hd_bundle_create(out, err);
@@ -66,6 +69,29 @@ hd_status hd_mxnet_parameters(const hd_model *model, bool as_saved, hd_bundle **
         *out = NULL;
     }
     return status;
+}
+
+hd_status hd_mxnet_save_parameters(const hd_model *model, const char *path, hd_error **err) {
+    const hd_mx_net *net = hd_mx_net_of(model);
+    if (hd_graph_find(model->graph, HD_INPUT_MEAN) != HD_NONE)
+        return hd_fail(err, HD_E_UNSUPPORTED,
+                       "%s: the symbol has no place for the standardisation; save it as .onnx", path);
+    for (const hd_mx_parameter *p = net->parameters; p < net->parameters + net->parameter_count; p++) {
+        const hd_type *type = &latest_tensor(model, p)->view.type;
+        if (type->rank > 1 && !hd_same_shape(type, &p->tensor->view.type))
+            hd_warn(model->context, "%s: '%s' is now %s; change the size of '%s' in the symbol to suit", path,
+                    p->name, hd_shape_text(type).text, net->symbol.nodes[net->layers[p->layer].node].name);
+    }
+    bool is_params = hd_ends_with(path, ".params");
+    hd_bundle *parameters;
+    HD_TRY(list_parameters(model, is_params, &parameters, err));
+    hd_status status = (is_params ? hd_mxnet_params_save : hd_npz_save)(parameters, path, err);
+    hd_bundle_release(parameters);
+    return status;
+}
+
+hd_status hd_mxnet_parameters(const hd_model *model, hd_bundle **out, hd_error **err) {
+    return list_parameters(model, false, out, err);
 }
 
 static void repeat_shape(void *user, const char *name, size_t index, int32_t *rank, int64_t *dims) {
