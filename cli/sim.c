@@ -223,10 +223,15 @@ static void summarise(void) {
                 count_text(lpu.neurons).text, count_text(lpu.synapses).text, count_text(lpu.ports).text,
                 count_text(lpu.spikes).text);
     }
+    char place[32];
+    if (strcmp(info.device, "cpu") == 0)
+        snprintf(place, sizeof place, "%u thread%s", info.threads, info.threads == 1 ? "" : "s");
+    else
+        snprintf(place, sizeof place, "%s", info.device);
     if (!common.json.given)
-        say("%s steps, %g s of simulated time, %s wires; stepping took %.3g s on %u thread%s",
+        say("%s steps, %g s of simulated time, %s wires; stepping took %.3g s on %s",
             count_text(info.steps).text, (double)info.steps * flags.dt.real, count_text(info.wires).text,
-            info.seconds, info.threads, info.threads == 1 ? "" : "s");
+            info.seconds, place);
     for (size_t i = 0; i < info.files; i++) {
         push(files, text_json(hd_sim_file(running, i)));
         if (!common.json.given)
@@ -237,6 +242,7 @@ static void summarise(void) {
     put(report, "steps", json_integer(info.steps));
     put(report, "wires", json_integer(info.wires));
     put(report, "threads", json_integer(info.threads));
+    put(report, "device", text_json(info.device));
     put(report, "lpus", lpus);
     put(report, "files", files);
     print_json(report);

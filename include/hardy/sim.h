@@ -118,7 +118,8 @@ typedef struct hd_sim_info {
     uint32_t threads; /* that the circuit is large enough for; 0 until it starts */
     size_t lpus, files;
     int64_t wires, steps, spikes;
-    double seconds; /* spent on stepping, without reading and writing */
+    double seconds;     /* spent on stepping, without reading and writing */
+    const char *device; /* where it steps: "cpu", "cuda" or "opencl"; NULL until it starts */
 } hd_sim_info;
 
 typedef struct hd_sim_lpu_info {

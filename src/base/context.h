@@ -11,6 +11,7 @@ struct hd_context {
     hd_pool *pool;
     const struct hd_backend *backend; /* the chosen device; may be the CPU */
     const struct hd_backend *cpu;     /* runs whatever the device cannot */
+    bool device_is_automatic; /* nobody named it, so work that would not gain from it may stay on the CPU */
     void (*on_warning)(void *user, const char *message);
     void *user;
     struct hd_ranks *ranks; /* see comm/ranks.h */

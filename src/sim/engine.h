@@ -62,7 +62,8 @@ typedef struct hd_sim_part {
 
 typedef struct hd_sim_engine {
     const hd_sim_kernels *kernels;
-    void **blocks; /* all that hd_sim_engine_alloc gave */
+    struct hd_sim_gpu *gpu; /* NULL unless it steps there; see gpu/circuit.h */
+    void **blocks;          /* all that hd_sim_engine_alloc gave */
     size_t block_count, block_capacity;
     uint64_t fingerprint;
 

@@ -83,6 +83,12 @@ static inline bool hd_sim_has_aggregator(const hd_sim_model *model) {
     return model->dialect == HD_SIM_DRIVER;
 }
 
+/* Whether a tile's channels and neurons take one pass, which adds the current to the drive first and not last.
+ */
+static inline bool hd_sim_is_fused(const hd_sim_model *model, const hd_sim_tile *tile) {
+    return model->flags & HD_SIM_LIGHT && tile->substeps == 1 && tile->channel_substeps == 1;
+}
+
 static inline int64_t hd_sim_state_step(const hd_sim_model *model) {
     return (model->state_count + hd_sim_has_aggregator(model)) * HD_SIM_BLOCK;
 }

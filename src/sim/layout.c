@@ -4,12 +4,14 @@
 #include <string.h>
 
 #include "base/random.h"
-#include "sim/engine.h"
+#include "sim/gpu/circuit.h"
 #include "sim/inputs.h"
 
 enum { BLOCK = HD_SIM_BLOCK, HEAVY_TILE = 8 * BLOCK };
 /* A window of less work than this is over before another core has heard of it. */
 static const double LEAST_CYCLES_A_PART = 4000;
+/* A thread does so much in the time that it takes to launch a window's two kernels, about 10 microseconds. */
+static const double CYCLES_OF_A_LAUNCH = 30000;
 
 void *hd_sim_engine_alloc(hd_sim_engine *engine, int64_t count, size_t size) {
     int64_t bytes;
@@ -30,6 +32,7 @@ void *hd_sim_engine_alloc(hd_sim_engine *engine, int64_t count, size_t size) {
 void hd_sim_engine_release(hd_sim_engine *engine) {
     if (!engine)
         return;
+    hd_sim_gpu_release(engine->gpu);
     for (size_t i = 0; i < engine->part_count; i++)
         hd_free(engine->parts[i].log);
     for (size_t i = 0; i < engine->block_count; i++)
@@ -190,6 +193,14 @@ static hd_status equip_part(hd_sim_engine *engine, hd_sim_part *part, hd_error *
     return HD_OK;
 }
 
+/* NULL if the circuit steps on the CPU. */
+static hd_gpu *gpu_for(const hd_context *context, const hd_sim_engine *engine) {
+    hd_gpu *gpu = hd_gpu_of(context->backend);
+    bool repays = engine->cycles * (double)engine->window > CYCLES_OF_A_LAUNCH * hd_pool_threads(context->pool);
+    return gpu && gpu->has_doubles && engine->slots > 0 && (repays || !context->device_is_automatic) ? gpu
+                                                                                                     : NULL;
+}
+
 static hd_status make_parts(const hd_sim *sim, hd_sim_engine *engine, double *costs, hd_error **err) {
     for (size_t i = 0; i < engine->tile_count; i++) {
         const hd_sim_tile *tile = &engine->tiles[i];
@@ -199,8 +210,9 @@ static hd_status make_parts(const hd_sim *sim, hd_sim_engine *engine, double *co
     }
     double worthwhile =
         fmin(engine->cycles * (double)engine->window / LEAST_CYCLES_A_PART, (double)engine->tile_count);
-    size_t count = (size_t)hd_max(hd_min((int64_t)worthwhile, hd_pool_threads(sim->context->pool)), 1),
-           tile = 0;
+    const hd_gpu *gpu = gpu_for(sim->context, engine);
+    int64_t workers = gpu ? hd_min(gpu->compute_units, HD_MAX_THREADS) : hd_pool_threads(sim->context->pool);
+    size_t count = (size_t)hd_max(hd_min((int64_t)worthwhile, workers), 1), tile = 0;
     if (!(engine->parts = hd_sim_engine_alloc(engine, (int64_t)count, sizeof *engine->parts)))
         return hd_fail_memory(err);
     engine->part_count = count;
@@ -297,6 +309,13 @@ static hd_status lay_out(hd_sim *sim, hd_sim_engine *engine, hd_sim_wiring *wiri
     return hd_sim_wiring_connect(wiring, err);
 }
 
+static hd_status move_to_gpu(const hd_context *context, hd_sim_engine *engine, hd_error **err) {
+    hd_gpu *gpu = hd_gpu_of(context->backend);
+    if (gpu && !gpu->has_doubles)
+        hd_warn(context, "the circuit steps on the CPU, since %s has no double precision", gpu->name);
+    return gpu_for(context, engine) ? hd_sim_gpu_create(gpu, engine, err) : HD_OK;
+}
+
 hd_status hd_sim_engine_create(hd_sim *sim, const hd_sim_sample *samples, int64_t sample_count,
                                hd_sim_engine **out, hd_error **err) {
     hd_sim_engine *engine = hd_alloc(sizeof *engine);
@@ -312,6 +331,8 @@ hd_status hd_sim_engine_create(hd_sim *sim, const hd_sim_sample *samples, int64_
     if (status == HD_OK)
         status = make_samples(engine, samples, sample_count, err);
     hd_sim_wiring_release(wiring);
+    if (status == HD_OK)
+        status = move_to_gpu(sim->context, engine, err);
     if (status == HD_OK)
         *out = engine;
     else

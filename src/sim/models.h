@@ -1,24 +1,19 @@
-/* Every neuron and synapse model. To add one, write it here and name it in a list at the end.
+/* Every neuron and synapse model. To add one, write it here, its equations in updates.h, and name it in a list
+ * at the end.
  *
  * PREPARE runs once: from the parameters p and the sub-step h it makes the constants c and the first states s.
- * NEURON and SYNAPSE are one sub-step. They have no pointers into a circuit and use only the operations of
- * micro/real.h on the type `real`, which is a vector on a CPU and can be a plain double in a GPU's thread. */
+ */
 #ifndef HD_SIM_MODELS_H
 #define HD_SIM_MODELS_H
 
 #include <math.h>
 
-#include "sim/micro/real.h"
 #include "sim/model.h"
 
 #define UNUSED __attribute__((unused))
 #define MODEL(id, ...) static const hd_sim_model id##_model UNUSED = {__VA_ARGS__}
 #define PREPARE(id)                                                                                            \
     static inline void id##_prepare(const double *p UNUSED, double h UNUSED, double *c, double *s UNUSED)
-/* Gives whether it fired. */
-#define NEURON(id) HD_INLINE truth id##_update(const real *c, real *s, real I)
-/* Gives its output, from its source x and perhaps a potential V. */
-#define SYNAPSE(id) HD_INLINE real id##_update(const real *c UNUSED, real *s UNUSED, real x, real V UNUSED)
 
 #define HD_SIM_SYNAPSE_STEP 1e-4
 
@@ -30,10 +25,6 @@ static inline double given_or(double parameter, double otherwise) {
 PREPARE(relay) {
     c[0] = p[0];
 }
-NEURON(relay) {
-    s[0] = I;
-    return above(I, c[0]);
-}
 MODEL(relay, "Port", .parameters = {"threshold"}, .required = 1, .states = {"V"}, .state_count = 1,
       .constant_count = 1, .cost = 4, .prepare = relay_prepare);
 
@@ -41,12 +32,6 @@ MODEL(relay, "Port", .parameters = {"threshold"}, .required = 1, .states = {"V"}
 static inline void set_leak(double *c, double decay, double resistance, double rest, double threshold,
                             double reset) {
     c[0] = decay, c[1] = resistance * (1 - decay), c[2] = rest * (1 - decay), c[3] = threshold, c[4] = reset;
-}
-NEURON(leaky) {
-    real V = fused(I, c[1], fused(s[0], c[0], c[2]));
-    truth fired = reaches(V, c[3]);
-    s[0] = pick(fired, c[4], V);
-    return fired;
 }
 
 PREPARE(leaky_2015) {
@@ -80,12 +65,6 @@ PREPARE(refractory) {
     c[5] = p[6], c[6] = h, c[7] = p[4];
     s[0] = given_or(p[7], p[0]);
 }
-NEURON(refractory) {
-    truth fired = leaky_update(c, s, pick(equal(s[1], splat(0)), I + c[5], splat(0)));
-    real left = at_least(s[1] - c[6], splat(0)); /* the rounding of each subtraction decides the length */
-    s[1] = pick(fired, left + c[7], left);
-    return fired;
-}
 MODEL(refractory, "LeakyIAFwithRefractoryPeriod", .dialect = HD_SIM_DRIVER,
       .flags = HD_SIM_SPIKES | HD_SIM_LIGHT | HD_SIM_STARTS_AT_REST,
       .parameters = {"resting_potential", "threshold", "reset_potential", "capacitance", "refractory_period",
@@ -99,16 +78,6 @@ static inline void set_morris_lecar(double *c, const double *p, const double *ch
     c[5] = p[5] + channels[3] * channels[0], c[6] = h;
     for (int i = 1; i < 6; i++)
         c[6 + i] = channels[i];
-}
-NEURON(morris_lecar) {
-    real V = s[0], n = s[1];
-    /* (1 + tanh x) / 2 is 1 / (1 + exp(-2 x)), so one exponential serves both the cosh and the second tanh. */
-    real e = exponential((V - c[2]) * c[3]), square = e * e;
-    real calcium = c[10] * (c[7] - V) / (1 + exponential((V - c[0]) * c[1]));
-    real others = fused(c[11] * n, c[8] - V, fused(-c[9], V, I + c[5]));
-    s[0] = fused(c[6], others + calcium, V);
-    s[1] = fused(c[4] * (e + 1 / e), 1 / fused(square, square, splat(1)) - n, n);
-    return never();
 }
 
 PREPARE(morris_lecar) {
@@ -136,30 +105,7 @@ MODEL(morris_lecar_driver, "MorrisLecar", .dialect = HD_SIM_DRIVER,
       .required = 12, .states = {"V", "n"}, .state_count = 2, .constant_count = 12, .longest_step = 1e-5,
       .cost = 60, .prepare = morris_lecar_full_prepare);
 
-/* Hodgkin-Huxley and Connor-Stevens. The states begin V, V before, n, m, h, and a spike is a peak of V. */
-HD_INLINE real gate(real x, real h, real opening, real closing) {
-    return fused(h, opening * (1 - x) - closing * x, x);
-}
-HD_INLINE truth move_to(real *s, real next) {
-    truth peak = both(both(reaches(s[0], s[1]), reaches(s[0], next)), above(s[0], splat(-30)));
-    s[1] = s[0], s[0] = next;
-    return peak;
-}
-HD_INLINE real guarded_rate(real u) {
-    real denominator = 1 - exponential(-u);
-    return pick(reaches(splat(1e-7), magnitude(denominator)), splat(1), u / denominator);
-}
-NEURON(hodgkin_huxley) {
-    real V = s[0], n = s[2], m = s[3], H = s[4], h = c[6];
-    real slow = exponential((V + 65) * (-1.0 / 80)), square = slow * slow;
-    s[2] = gate(n, h, 0.1 * guarded_rate((V + 55) * 0.1), 0.125 * slow);
-    s[3] = gate(m, h, guarded_rate((V + 40) * 0.1), 4 * exponential((V + 65) * (-1.0 / 18)));
-    s[4] = gate(H, h, 0.07 * square * square, 1 / (1 + exponential((V + 35) * -0.1)));
-    real ionic =
-        c[1] * (m * m * m) * H * (V - c[4]) + c[0] * (n * n) * (n * n) * (V - c[3]) + c[2] * (V - c[5]);
-    return move_to(s, fused(h, I - ionic, V));
-}
-
+/* Hodgkin-Huxley and Connor-Stevens. */
 PREPARE(hodgkin_huxley2) {
     for (int i = 0; i < 6; i++)
         c[i] = p[i];
@@ -186,24 +132,6 @@ PREPARE(connor_stevens) {
     for (int i = 0; i < 5; i++)
         s[2 + i] = p[i];
 }
-NEURON(connor_stevens) {
-    real V = s[0], n = s[2], m = s[3], H = s[4], a = s[5], b = s[6], h = c[0];
-    s[2] = gate(n, 1.9 * h, 0.01 * (V + 45.7) / (1 - exponential((V + 45.7) * -0.1)),
-                0.125 * exponential((V + 55.7) * (-1.0 / 80)));
-    s[3] = gate(m, 3.8 * h, 0.1 * (V + 29.7) / (1 - exponential((V + 29.7) * -0.1)),
-                4 * exponential((V + 54.7) * (-1.0 / 18)));
-    s[4] = gate(H, 3.8 * h, 0.07 * exponential((V + 48) * -0.05), 1 / (1 + exponential((V + 18) * -0.1)));
-    real a_cubed =
-        0.0761 * exponential((V + 94.22) * (1 / 31.84)) / (1 + exponential((V + 1.17) * (1 / 28.93)));
-    real b_root = 1 / (1 + exponential((V + 53.3) * (1 / 14.54)));
-    s[5] = a + h * (exponential(0.3333 * logarithm(a_cubed)) - a) /
-                   (0.3632 + 1.158 / (1 + exponential((V + 55.96) * (1 / 20.12))));
-    s[6] = b + h * ((b_root * b_root) * (b_root * b_root) - b) /
-                   (1.24 + 2.678 / (1 + exponential((V + 50) * (1 / 16.027))));
-    real ionic = 0.3 * (V + 17) + 120 * (m * m * m) * H * (V - 55) + 20 * (n * n) * (n * n) * (V + 72) +
-                 47.7 * (a * a * a) * b * (V + 75);
-    return move_to(s, fused(h, I - ionic, V));
-}
 MODEL(connor_stevens, "ConnorStevens", .dialect = HD_SIM_DRIVER, .flags = HD_SIM_SPIKES,
       .parameters = {"n", "m", "h", "a", "b", "initV"}, .required = 5,
       .states = {"V", "V_before", "n", "m", "h", "a", "b"}, .state_count = 7, .constant_count = 1,
@@ -216,21 +144,10 @@ PREPARE(as_given) {
         c[i] = p[i];
 }
 
-/* Also the wire into a port. */
-SYNAPSE(dummy) {
-    return x;
-}
 MODEL(dummy, "DummySynapse", .dialect = HD_SIM_2015, .cost = 14, .prepare = as_given_prepare);
 
 PREPARE(alpha) {
     c[0] = h, c[1] = p[0] * p[1], c[2] = p[0] + p[1], c[3] = p[2];
-}
-SYNAPSE(alpha) {
-    real a = s[0], b = s[1];
-    s[0] = at_least(fused(c[0], b, a), splat(0));
-    s[1] = fused(x, c[1], fused(c[0], s[2], b));
-    s[2] = -fused(c[2], b, c[1] * a);
-    return c[3] * s[0];
 }
 /* The recurrence has the poles 1 + u, for the roots of u^3 + u^2 + s u + q. If all are real and in (0, 1), its
  * answer to a spike is never negative, so the clamp never acts. */
@@ -257,20 +174,12 @@ MODEL(alpha_driver, "AlphaSynapse", .dialect = HD_SIM_DRIVER, .flags = HD_SIM_SP
 PREPARE(saturating) {
     c[0] = h, c[1] = 1 / p[0], c[2] = p[1], c[3] = p[2];
 }
-SYNAPSE(saturating) {
-    s[0] = fused(c[0], x * c[2] * (1 - s[0]) - s[0] * c[1], s[0]);
-    return c[3] * s[0];
-}
 MODEL(saturating, "ExpSynapse", .dialect = HD_SIM_2015, .flags = HD_SIM_SPIKES,
       .parameters = {"tau", "a", "gmax"}, .required = 3, .state_count = 1, .constant_count = 4, .cost = 16,
       .prepare = saturating_prepare);
 
 PREPARE(decaying) {
     c[0] = exp(-h / p[0]), c[1] = p[1];
-}
-SYNAPSE(decaying) {
-    s[0] = fused(s[0], c[0], x);
-    return c[1] * s[0];
 }
 static inline bool decaying_linearise(const double *p, double h, hd_sim_cascade *cascade) {
     *cascade = (hd_sim_cascade){{exp(-h / p[0])}, p[1], 0};
@@ -286,17 +195,10 @@ MODEL(gaba, "SynapseGABA", .dialect = HD_SIM_DRIVER, .flags = HD_SIM_SPIKES, .pa
 PREPARE(nmda) {
     c[0] = exp(-h / p[0]), c[1] = p[2], c[2] = p[1] / 3.57;
 }
-SYNAPSE(nmda) {
-    s[0] = c[0] * pick(above(x, splat(0)), at_most(s[0] + 0.63 * (1 - s[0]), splat(1)), s[0]);
-    return c[1] * s[0] / fused(c[2], exponential(-0.062 * V), splat(1));
-}
 MODEL(nmda, "SynapseNMDA", .dialect = HD_SIM_DRIVER, .flags = HD_SIM_SPIKES | HD_SIM_READS_VOLTAGE,
       .parameters = {"st", "Mg", "gmax"}, .required = 3, .state_count = 1, .constant_count = 3,
       .longest_step = HD_SIM_SYNAPSE_STEP, .cost = 55, .prepare = nmda_prepare);
 
-SYNAPSE(power_law) {
-    return at_most(c[1] * power(at_least(x - c[0], splat(0)), c[2]), c[3]);
-}
 MODEL(power_2015, "power_gpot_gpot", .dialect = HD_SIM_2015, .flags = HD_SIM_NEEDS_DELAY,
       .parameters = {"threshold", "slope", "power", "saturation"}, .required = 4, .constant_count = 4,
       .cost = 25, .prepare = as_given_prepare);
@@ -304,10 +206,6 @@ MODEL(power_driver, "PowerGPotGPot", .dialect = HD_SIM_DRIVER,
       .parameters = {"threshold", "slope", "power", "saturation"}, .required = 4, .constant_count = 4,
       .cost = 25, .prepare = as_given_prepare);
 
-/* c[1] (1 + tanh((c[2] (x - c[0]) + c[3]) / -2)) / 2 */
-SYNAPSE(sigmoid) {
-    return c[1] / (1 + exponential(fused(c[2], x - c[0], c[3])));
-}
 PREPARE(sigmoid_2015) {
     c[0] = p[0], c[1] = p[1], c[2] = -2 / p[2], c[3] = 0;
 }

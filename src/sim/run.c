@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/options.h"
-#include "sim/engine.h"
+#include "sim/gpu/circuit.h"
 #include "sim/inputs.h"
 #include "sim/recording.h"
 
@@ -94,9 +94,10 @@ static hd_status prepare_stretch(hd_sim *sim, int64_t *steps, hd_error **err) {
     *steps = engine->step == 0 ? 1 : hd_min(*steps, longest_stretch(sim));
     for (size_t i = 0; i < sim->input_count; i++)
         HD_TRY(hd_sim_input_read(&sim->inputs[i], sim->dt, engine->step, *steps, &engine->held_is_stale, err));
-    if (engine->held_is_stale)
-        sum_held(sim);
-    return HD_OK;
+    if (!engine->held_is_stale)
+        return HD_OK;
+    sum_held(sim);
+    return hd_sim_gpu_send_held(engine, err);
 }
 
 /* Goes through the parts' logs together, step by step. */
@@ -126,7 +127,10 @@ static hd_status report_spikes(hd_sim *sim, int64_t steps, const hd_sim_run_opti
 static hd_status run_stretch(hd_sim *sim, int64_t steps, const hd_sim_run_options *options, hd_error **err) {
     hd_sim_engine *engine = sim->engine;
     double started = hd_now();
-    hd_sim_engine_run(sim, steps);
+    if (engine->gpu)
+        HD_TRY(hd_sim_gpu_steps(sim, steps, err));
+    else
+        hd_sim_engine_run(sim, steps);
     engine->seconds += hd_now() - started;
     const hd_sim_part *failed = NULL;
     for (const hd_sim_part *part = engine->parts; part < engine->parts + engine->part_count; part++) {

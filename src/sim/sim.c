@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/options.h"
+#include "ops/backend.h"
 #include "sim/engine.h"
 #include "sim/inputs.h"
 #include "sim/recording.h"
@@ -217,7 +218,8 @@ hd_status hd_sim_describe(const hd_sim *sim, hd_sim_info *info, hd_error **err) 
     for (size_t i = 0; i < sim->lpu_count; i++)
         ours.spikes += spikes_of(sim, &sim->lpus[i]);
     if (sim->engine) {
-        ours.threads = (uint32_t)sim->engine->part_count;
+        ours.threads = sim->engine->gpu ? 1 : (uint32_t)sim->engine->part_count;
+        ours.device = (sim->engine->gpu ? sim->context->backend : sim->context->cpu)->name;
         ours.steps = sim->engine->step, ours.seconds = sim->engine->seconds;
     }
     return hd_options_write(info, &ours, sizeof ours, err);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "formats/npy/npy.h"
-#include "sim/engine.h"
+#include "sim/gpu/circuit.h"
 
 enum { VERSION, FINGERPRINT, HISTORY_DEPTH, STEP, HEADER_SIZE, CURRENT_VERSION = 1 };
 
@@ -43,6 +43,7 @@ hd_status hd_sim_get(hd_sim *sim, const char *lpu, const char *variable, hd_tens
     *out = NULL;
     hd_sim_lpu *unit;
     HD_TRY(find_variable(sim, lpu, variable, &unit, err));
+    HD_TRY(hd_sim_gpu_fetch(sim->engine, false, err));
     HD_TRY(hd_tensor_empty(&HD_TYPE(HD_FLOAT64, (int64_t)unit->node_count), out, err));
     double *values = hd_view_data(&(*out)->view);
     for (size_t i = 0; i < unit->node_count; i++) {
@@ -61,6 +62,8 @@ hd_status hd_sim_set(hd_sim *sim, const char *lpu, const char *variable, hd_tens
     if (count != 1 && count != (int64_t)unit->node_count)
         return hd_fail(err, HD_E_SHAPE, "there are %" PRId64 " values of '%s'; give 1 or %zu", count, variable,
                        unit->node_count);
+    if (strcmp(variable, "I") != 0) /* which is held apart */
+        HD_TRY(hd_sim_gpu_fetch(engine, true, err));
     hd_tensor *reals;
     HD_TRY(hd_tensor_convert(values, HD_FLOAT64, &reals, err));
     for (size_t i = 0; i < unit->node_count; i++) {
@@ -94,6 +97,7 @@ static hd_status lend(hd_bundle *bundle, const char *name, hd_dtype dtype, int64
 hd_status hd_sim_save(hd_sim *sim, const char *path, hd_error **err) {
     HD_TRY(start_whole(sim, path, err));
     const hd_sim_engine *engine = sim->engine;
+    HD_TRY(hd_sim_gpu_fetch(engine, false, err));
     int64_t header[HEADER_SIZE] = {CURRENT_VERSION, (int64_t)engine->fingerprint, engine->history_depth,
                                    engine->step};
     hd_bundle *bundle;

@@ -1,7 +1,9 @@
 #include <string.h>
 
 #include "sim/kernels.h"
+#include "sim/micro/real.h"
 #include "sim/models.h"
+#include "sim/updates.h"
 
 enum { BLOCK = HD_SIM_BLOCK };
 
@@ -73,13 +75,6 @@ HD_INLINE void run_batch(const hd_sim_model *model, synapse_update *update, cons
         }
 }
 
-/* One sub-step of a channel. */
-HD_INLINE real cascade(real z[3], const real decay[3], real arrived) {
-    z[0] = fused(z[0], decay[0], arrived);
-    z[1] = fused(z[1], decay[1], z[0]);
-    return z[2] = fused(z[2], decay[2], z[1]);
-}
-
 /* Notes the spikes and the NaN among the cells from `at` on. */
 static __attribute__((noinline)) void note(const hd_sim_tile *tile, hd_sim_step *step, int at, unsigned fired,
                                            unsigned broken) {
@@ -88,15 +83,6 @@ static __attribute__((noinline)) void note(const hd_sim_tile *tile, hd_sim_step 
         step->fired[step->fired_count++] = (uint32_t)(tile->first + at + __builtin_ctz(fired));
     if (broken & live && step->first_nan < 0)
         step->first_nan = tile->first + at + __builtin_ctz(broken);
-}
-
-/* The Driver's Aggregator hands the synapses' current on one step late. */
-HD_INLINE real input_of(bool aggregates, real *aggregated, real V, real current, real drive, real conductance) {
-    if (!aggregates)
-        return fused(-conductance, V, drive);
-    real I = current + *aggregated;
-    *aggregated = fused(-conductance, V, drive);
-    return I;
 }
 
 /* `fired` has a byte of lanes for each vector. Spikes are looked for after a pass, so that a mispredicted
@@ -293,13 +279,9 @@ HD_INLINE void run_staged(const hd_sim_model *model, neuron_update *update, cons
     }
 }
 
-HD_INLINE bool is_fused(const hd_sim_model *model, const hd_sim_tile *tile) {
-    return model->flags & HD_SIM_LIGHT && tile->substeps == 1 && tile->channel_substeps == 1;
-}
-
 HD_INLINE void run_neurons(const hd_sim_model *model, neuron_update *update, const hd_sim_tile *tile,
                            hd_sim_step *steps, int count, const double *held, hd_sim_sums *sums) {
-    if (is_fused(model, tile)) {
+    if (hd_sim_is_fused(model, tile)) {
         if (count == 1)
             run_fused(model, update, tile, steps, 1, held, sums, false);
         else if (sums || tile->publishes)
@@ -337,7 +319,7 @@ static void advance(const hd_sim_tile *tile, hd_sim_step *steps, int count, cons
                                    hd_sim_sums *) = {HD_SIM_NEURONS(KERNEL)};
     static void (*const synapses[])(const hd_sim_batch *, const hd_sim_step *,
                                     hd_sim_sums *) = {HD_SIM_SYNAPSES(KERNEL)};
-    bool summed = fed || tile->batch_count > 0 || !is_fused(hd_sim_neuron_models[tile->model], tile);
+    bool summed = fed || tile->batch_count > 0 || !hd_sim_is_fused(hd_sim_neuron_models[tile->model], tile);
     for (int k = 0; summed && k < count; k++) {
         size_t bytes = (size_t)hd_round_up(tile->count, BLOCK) * sizeof(double);
         if (!fed)
