@@ -51,7 +51,7 @@ target_link_options(hardy PRIVATE -Wl,--as-needed)
 set_target_properties(hardy PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 # The library runs this, from its own folder, to load vendors' libraries. A sanitizer would hide how they crash.
-add_executable(hardy_probe src/gpu/prober/main.c)
+add_executable(hardy_probe src/gpu/prober/main.c src/gpu/prober/convolution.c src/gpu/cudnn/calls.c)
 target_include_directories(hardy_probe PRIVATE include src)
 target_compile_options(hardy_probe PRIVATE -fno-sanitize=all)
 target_link_options(hardy_probe PRIVATE -fno-sanitize=all)

@@ -14,6 +14,7 @@ compile = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS) >/dev/null 
           cmake --build $(1) --parallel $(JOBS) $(if $(3),--target $(3))
 
 .PHONY: all demo test test-sanitized test-threads test-emulated test-conformance test-wheel test-full lint format \
+        ptx test-ptx \
         bench bench-eager bench-resources bench-caffe bench-chainer bench-sim acceptance acceptance-caffe expected-chainer clean
 
 all:
@@ -63,7 +64,18 @@ test-wheel:
 	    --no-build-isolation -C build-dir=$(BUILD)-wheel .
 	$(ENVIRONMENTS)/wheel/bin/python -m pytest -q -p no:cacheprovider tests/python
 
-test-full: test test-wheel test-conformance test-sanitized test-threads test-emulated
+# Renews src/gpu/ptx from the kernel files.
+ptx:
+	@tools/packages ptx
+	cmake -DSCRATCH=$(BUILD)/ptx -P cmake/ptx.cmake
+
+# The PTX is current; and where a toolkit is installed, ptxas takes it and its headers agree with our prototypes.
+test-ptx:
+	@tools/packages ptx
+	cmake -DSCRATCH=$(BUILD)/ptx -DCHECK=ON -P cmake/ptx.cmake
+	tools/check-toolkit $(ARCHS)
+
+test-full: test test-ptx test-wheel test-conformance test-sanitized test-threads test-emulated
 
 lint:
 	@tools/packages build test lint

@@ -126,6 +126,11 @@ hd_context *context(void) {
     return the_context;
 }
 
+void prefer_cpu(void) {
+    if (!common.device.given)
+        common.device.text = "cpu";
+}
+
 void clean_up(void) {
     end_progress();
     hd_context_release(the_context);

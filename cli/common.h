@@ -47,6 +47,8 @@ char *lasting_text(const char *format, ...) PRINTF(1, 2) __attribute__((returns_
 
 /* The one context, made as the common options ask. */
 hd_context *context(void);
+/* For a command that computes next to nothing, and so should not wait for a GPU to start. */
+void prefer_cpu(void);
 /* Frees it, and the lasting texts. */
 void clean_up(void);
 /* Seconds on a clock that never goes back. Safe in a signal handler. */

@@ -115,6 +115,7 @@ static void free_sizes(hd_model *model, const char *path) {
 }
 
 static void convert_model(const char *const operands[]) {
+    prefer_cpu();
     const char *out = operands[1];
     check_output("the output", out, ".onnx .npz .caffemodel .h5 .nippy .params");
     hd_model *model = load_model(operands[0], (uint64_t)flags.seed.integer);

@@ -29,6 +29,7 @@ static hd_diagnosis *diagnose(void) {
     } else if (binary_file.given) {
         check(hd_diagnose_binary(binary_file.text, &diagnosis, ERR));
     } else {
+        common.device.text = "cpu"; /* so that no vendor's library is loaded into this process */
         check(hd_diagnose_machine(context(), &settings, &diagnosis, ERR));
     }
     return diagnosis;

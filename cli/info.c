@@ -168,6 +168,7 @@ static void report_metadata(json_t *report, const hd_model *model) {
 }
 
 static void show_info(const char *const operands[]) {
+    prefer_cpu();
     hd_model *model = load_model(operands[0], 0);
     json_t *report = json_object();
     put(report, "format", text_json(hd_model_format(model)));

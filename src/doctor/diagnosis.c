@@ -110,7 +110,7 @@ const char *hd_text(hd_diagnosis *d, const char *format, ...) {
     return keep(d, &buffer);
 }
 
-static const char *printable(hd_diagnosis *d, const char *text) {
+const char *hd_printable(hd_diagnosis *d, const char *text) {
     hd_buffer buffer = {0};
     hd_buffer_append_printable(&buffer, text ? text : "", false);
     return keep(d, &buffer);
@@ -122,17 +122,17 @@ void hd_add_finding(hd_diagnosis *d, hd_cause cause, const char *evidence, uint6
     if (!d->failed)
         d->findings[d->finding_count++] = (hd_finding){.cause = causes[cause].id,
                                                        .title = causes[cause].title,
-                                                       .evidence = printable(d, evidence),
+                                                       .evidence = hd_printable(d, evidence),
                                                        .line = line,
-                                                       .meaning = printable(d, meaning),
-                                                       .fix = fix ? printable(d, fix) : causes[cause].fix};
+                                                       .meaning = hd_printable(d, meaning),
+                                                       .fix = fix ? hd_printable(d, fix) : causes[cause].fix};
 }
 
 void hd_add_component(hd_diagnosis *d, hd_component component) {
-    component.name = printable(d, component.name);
-    component.version = printable(d, component.version);
-    component.path = printable(d, component.path);
-    component.note = printable(d, component.note);
+    component.name = hd_printable(d, component.name);
+    component.version = hd_printable(d, component.version);
+    component.path = hd_printable(d, component.path);
+    component.note = hd_printable(d, component.note);
     d->failed = d->failed || !HD_RESERVE(d->components, d->component_capacity, d->component_count + 1);
     if (!d->failed)
         d->components[d->component_count++] = component;

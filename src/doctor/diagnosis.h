@@ -47,6 +47,8 @@ hd_status hd_diagnosis_finish(hd_diagnosis *d, hd_status status, hd_diagnosis **
 
 /* Text that lasts as long as the diagnosis; empty on failure. */
 const char *hd_text(hd_diagnosis *d, const char *format, ...) HD_PRINTF(2, 3) __attribute__((returns_nonnull));
+/* A copy that is safe to print. */
+const char *hd_printable(hd_diagnosis *d, const char *text);
 /* These two copy their texts, and make them safe to print. A fix of NULL is the cause's usual one. */
 void hd_add_finding(hd_diagnosis *d, hd_cause cause, const char *evidence, uint64_t line, const char *meaning,
                     const char *fix);

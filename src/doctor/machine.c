@@ -145,6 +145,9 @@ static void survey_opencl(hd_machine *m) {
     const char *library = hd_resolve(&m->loader, "libOpenCL.so.1", NULL, NULL).path;
     bool answered = library && hd_examine_library(m, HD_PROBE_OPENCL, library, &probe);
     add_devices(m, "opencl", &probe);
+    for (size_t i = 0; i < probe.device_count && !m->opencl_gpu; i++)
+        if (probe.devices[i].is_gpu)
+            m->opencl_gpu = hd_text(m->d, "%s", probe.devices[i].name);
     if (probe.device_count == 0)
         hd_add_component(m->d, (hd_component){.kind = "opencl",
                                               .name = "OpenCL",
@@ -171,6 +174,20 @@ static void survey_features(hd_diagnosis *d) {
                               .found = features[i].version != NULL});
 }
 
+/* What the device "auto" comes to, if the GPU passes its check. */
+static const char *describe_choice(const hd_machine *m, const hd_context *context) {
+    const char *gpu = m->opencl_gpu, *api = "OpenCL";
+    for (size_t i = m->driver.device_count; i-- > 0;)
+        if (m->driver.version >= HD_OLDEST_CUDA && m->driver.devices[i].arch >= HD_OLDEST_ARCH) {
+            gpu = m->driver.devices[i].name;
+            api = "CUDA";
+        }
+    if (!gpu)
+        return hd_text(m->d, "the CPU, with its %s kernels", hd_context_instruction_set(context));
+    return hd_printable(m->d,
+                        hd_text(m->d, "%s, through %s; 'hardy doctor --self-test' checks that", gpu, api));
+}
+
 hd_status hd_diagnose_machine(const hd_context *context, const hd_doctor_options *options, hd_diagnosis **out,
                               hd_error **err) {
     HD_REQUIRE(out, err);
@@ -189,9 +206,7 @@ hd_status hd_diagnose_machine(const hd_context *context, const hd_doctor_options
     survey_features(m.d);
     hd_check_fit(&m);
     hd_sort_findings(m.d);
-    m.d->verdict = hd_text(m.d,
-                           "Hardy computes on the CPU, with its %s kernels: this build has no GPU back end. "
-                           "For other programs: %s",
-                           hd_context_instruction_set(context), hd_summary(m.d));
+    m.d->verdict = hd_text(m.d, "Hardy computes on %s. For other programs: %s", describe_choice(&m, context),
+                           hd_summary(m.d));
     return hd_diagnosis_finish(m.d, HD_OK, out, err);
 }

@@ -24,7 +24,8 @@ typedef struct hd_machine {
     hd_loader loader;
     uint32_t milliseconds;
     hd_probe driver;
-    int driver_release; /* the newest CUDA that it supports */
+    int driver_release;     /* the newest CUDA that it supports */
+    const char *opencl_gpu; /* the name of the first, or NULL */
     hd_install *installs;
     const char *nvcc; /* the one that the shell takes */
     int nvcc_release;

@@ -9,10 +9,11 @@
 #include "gpu/cuda_api.h"
 #include "gpu/driver.h"
 #include "gpu/library.h"
+#include "gpu/probe.h"
 
 #define AS_CONSTANT(name, value) name = (value),
 enum { HD_CUDA_CONSTANTS(AS_CONSTANT) };
-enum { OLDEST_DRIVER = 11000, OLDEST_ARCH = 50, MOST_DEVICES = 64, STAGED_BYTES = 32 * 1024 };
+enum { MOST_DEVICES = 64, STAGED_BYTES = 32 * 1024 };
 /* The driver cannot give all that it counts as free, and needs some for each program that it loads. */
 enum { RESERVE_PARTS = 64 };
 
@@ -186,7 +187,7 @@ static hd_status start_driver(cuda *self, hd_error **err) {
     static const char *const names[] = {HD_CUDA_FUNCTIONS(AS_NAME)};
     HD_TRY(hd_load_library(HD_CUDA_LIBRARY, names, 1, &self->cu, err));
     int version = 0;
-    if (self->cu.DriverGetVersion(&version) == 0 && version > 0 && version < OLDEST_DRIVER)
+    if (self->cu.DriverGetVersion(&version) == 0 && version > 0 && version < HD_OLDEST_CUDA)
         return hd_fail(err, HD_E_DEVICE,
                        "NVIDIA's driver is too old: it is for CUDA %d.%d; install release 450 or later",
                        version / 1000, version % 1000 / 10);
@@ -223,18 +224,18 @@ static hd_status choose_device(cuda *self, hd_gpu *gpu, hd_error **err) {
         return hd_fail(err, HD_E_DEVICE, "%s", usual_cause(CUDA_ERROR_NO_DEVICE));
     for (int i = 0; i < count && i < MOST_DEVICES; i++) {
         HD_TRY(check(self, self->cu.DeviceGet(&self->device, i), "find the GPU", err));
-        if (arch_of(self, self->device) >= OLDEST_ARCH)
+        if (arch_of(self, self->device) >= HD_OLDEST_ARCH)
             usable[usable_count++] = self->device;
     }
     if (usable_count > 0)
         self->device = usable[local_rank() % (unsigned long)usable_count];
     HD_TRY(check(self, self->cu.DeviceGetName(gpu->name, sizeof gpu->name - 1, self->device), "name the GPU",
                  err));
-    int arch = arch_of(self, self->device);
+    gpu->arch = arch_of(self, self->device);
     if (usable_count == 0)
         return hd_fail(err, HD_E_DEVICE,
                        "%s is too old: its compute capability is %d.%d, and CUDA kernels need 5.0", gpu->name,
-                       arch / 10, arch % 10);
+                       gpu->arch / 10, gpu->arch % 10);
     return HD_OK;
 }
 

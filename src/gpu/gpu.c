@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
-#include "gpu/runtime.h"
+#include "gpu/cudnn/cudnn.h"
 
 /* A driver's threads do not survive fork, so a child may call none that its parent has started. */
 static atomic_bool has_started[2], is_inherited[2];
@@ -19,7 +19,7 @@ static void watch_forks(void) {
     pthread_atfork(NULL, NULL, note_fork);
 }
 
-static hd_status check_process(hd_gpu_api api, hd_error **err) {
+hd_status hd_check_process(hd_gpu_api api, hd_error **err) {
     if (!is_inherited[api])
         return HD_OK;
     return hd_fail(
@@ -29,7 +29,7 @@ static hd_status check_process(hd_gpu_api api, hd_error **err) {
 }
 
 hd_status hd_runtime_enter(hd_runtime *self, hd_error **err) {
-    HD_TRY(check_process(self->gpu.api, err));
+    HD_TRY(hd_check_process(self->gpu.api, err));
     pthread_mutex_lock(&self->lock);
     return HD_OK;
 }
@@ -72,13 +72,15 @@ static hd_status download(hd_device *device, void *address, size_t offset, void 
 /* In a forked child it is all left as it is, since another thread may have been changing it. */
 static void destroy(hd_device *device) {
     hd_runtime *self = (hd_runtime *)device;
-    if (check_process(self->gpu.api, NULL) != HD_OK)
+    if (hd_check_process(self->gpu.api, NULL) != HD_OK)
         return;
     self->driver->wait(self->driver, NULL);
+    hd_cudnn_stop(self);
     hd_runtime_unload(self);
     hd_allocator_trim(&self->pool);
     self->driver->close(self->driver);
     pthread_mutex_destroy(&self->lock);
+    pthread_mutex_destroy(&self->cudnn_lock);
     hd_free(self);
 }
 
@@ -86,7 +88,7 @@ hd_status hd_gpu_open(hd_gpu_api api, hd_gpu **out, hd_error **err) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     *out = NULL;
     pthread_once(&once, watch_forks);
-    HD_TRY(check_process(api, err));
+    HD_TRY(hd_check_process(api, err));
     has_started[api] = true;
     hd_runtime *self = hd_alloc(sizeof *self + hd_gpu_program_count() * sizeof *self->programs);
     if (!self)
@@ -103,6 +105,7 @@ hd_status hd_gpu_open(hd_gpu_api api, hd_gpu **out, hd_error **err) {
     const char *pooled = getenv("HARDY_GPU_POOL");
     self->pool = (hd_allocator){self->driver, gpu, .is_exact = pooled && strcmp(pooled, "0") == 0};
     pthread_mutex_init(&self->lock, NULL);
+    pthread_mutex_init(&self->cudnn_lock, NULL);
     *out = gpu;
     return HD_OK;
 }

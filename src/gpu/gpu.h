@@ -6,6 +6,7 @@
 #ifndef HD_GPU_GPU_H
 #define HD_GPU_GPU_H
 
+#include "base/context.h"
 #include "ops/backend.h"
 
 /* What every device allows, and so what kernels must keep to. */
@@ -29,7 +30,12 @@ typedef struct hd_gpu {
     bool is_gpu; /* OpenCL also runs on processors */
     bool has_doubles;
     int compute_units;
+    int arch; /* CUDA's compute capability, as in sm_86 */
     int64_t memory_bytes;
+
+    /* Its context's wishes. */
+    hd_context listener; /* for hd_warn alone */
+    bool direct_convolution;
 } hd_gpu;
 
 /* The best device of this kind. The error says why there is none. */

@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "gpu/child.h"
 
-static const char *const kind_names[] = {"driver", "runtime", "cudnn", "opencl"};
+static const char *const kind_names[] = {"driver", "runtime", "cudnn", "opencl", "convolution"};
 
 /* Beside the file that holds this code, or where an installation puts it. */
 static bool find_prober(char path[PATH_MAX]) {

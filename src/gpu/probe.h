@@ -8,11 +8,20 @@
 /* hardy-probe answers in lines that begin with this, since the libraries print on the same streams. */
 #define HD_PROBE_MARK "hardy-probe: "
 
-typedef enum hd_probe_kind { HD_PROBE_DRIVER, HD_PROBE_RUNTIME, HD_PROBE_CUDNN, HD_PROBE_OPENCL } hd_probe_kind;
+typedef enum hd_probe_kind {
+    HD_PROBE_DRIVER,
+    HD_PROBE_RUNTIME,
+    HD_PROBE_CUDNN,
+    HD_PROBE_OPENCL,
+    HD_PROBE_CONVOLUTION /* a cuDNN that is about to be used: it must convolve, in this process's environment */
+} hd_probe_kind;
+
+/* What a library has to answer in before a job. Eight GPUs with no persistence daemon take many seconds. */
+enum { HD_START_MS = 60 * 1000 };
 
 typedef enum hd_probe_outcome {
     HD_PROBE_ANSWERED,
-    HD_PROBE_UNLOADABLE, /* the loader refused it, or it lacks a function */
+    HD_PROBE_UNLOADABLE, /* the loader refused it, it lacks a function, or it cannot convolve */
     HD_PROBE_BROKEN,     /* it crashed, exited or hung */
     HD_PROBE_NOT_RUN     /* hardy-probe itself could not be started */
 } hd_probe_outcome;
@@ -25,6 +34,8 @@ typedef struct hd_probed_device {
 } hd_probed_device;
 
 enum { HD_MOST_DEVICES = 32 };
+/* The least that the CUDA back end works with: a driver's version, and a compute capability. */
+enum { HD_OLDEST_CUDA = 11000, HD_OLDEST_ARCH = 50 };
 
 typedef struct hd_probe {
     hd_probe_outcome outcome;

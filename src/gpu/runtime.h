@@ -1,4 +1,4 @@
-/* The inside of an hd_gpu. gpu.c has its life and its memory, launch.c its kernels, and cudnn.c its cuDNN. */
+/* The inside of an hd_gpu. gpu.c has its life and its memory, launch.c its kernels, and cudnn/ its cuDNN. */
 #ifndef HD_GPU_RUNTIME_H
 #define HD_GPU_RUNTIME_H
 
@@ -13,13 +13,17 @@ typedef struct hd_loaded_program {
 
 typedef struct hd_runtime {
     hd_gpu gpu;
-    pthread_mutex_t lock; /* over all that follows */
+    pthread_mutex_t cudnn_lock; /* is taken first */
+    struct hd_cudnn *cudnn;     /* NULL until the first convolution */
+    pthread_mutex_t lock;       /* over all that follows */
     hd_driver *driver;
     hd_allocator pool;
     hd_loaded_program programs[];
 } hd_runtime;
 
-/* Takes the lock, unless this process was forked from the one that opened the GPU. */
+/* Fails if this process was forked from one that had started the driver. */
+hd_status hd_check_process(hd_gpu_api api, hd_error **err);
+/* Takes the lock, if that check passes. */
 hd_status hd_runtime_enter(hd_runtime *self, hd_error **err);
 /* Frees the lock, and gives `status`. */
 hd_status hd_runtime_leave(hd_runtime *self, hd_status status);

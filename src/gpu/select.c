@@ -10,9 +10,6 @@
 #include "gpu/library.h"
 #include "gpu/probe.h"
 
-/* A machine with eight GPUs and no persistence daemon takes many seconds to start its driver. */
-enum { PROBE_MS = 60 * 1000 };
-
 /* Whether some file has a name of this pattern that does not hold `except`. */
 static bool any_file(const char *pattern, const char *except) {
     glob_t found = {0};
@@ -44,8 +41,8 @@ static hd_status try_in_child(hd_gpu_api api, bool *may_have_gpu, hd_error **err
     if (state == HD_LIBRARY_LOADED && api == HD_GPU_CUDA)
         return HD_OK;
     hd_probe probe;
-    HD_TRY(hd_probe_library(api == HD_GPU_CUDA ? HD_PROBE_DRIVER : HD_PROBE_OPENCL, library, PROBE_MS, &probe,
-                            err));
+    HD_TRY(hd_probe_library(api == HD_GPU_CUDA ? HD_PROBE_DRIVER : HD_PROBE_OPENCL, library, HD_START_MS,
+                            &probe, err));
     if (probe.outcome == HD_PROBE_BROKEN || probe.outcome == HD_PROBE_UNLOADABLE)
         return hd_fail(err, HD_E_DEVICE, "%s is broken: %s; run 'hardy doctor'", library, probe.reason);
     *may_have_gpu = api == HD_GPU_CUDA || probe.outcome == HD_PROBE_NOT_RUN;
@@ -90,7 +87,7 @@ static hd_gpu *find_any(bool was_asked, const hd_context *context) {
     return gpu;
 }
 
-hd_status hd_gpu_select(const char *device, const hd_context *context, hd_gpu **out, hd_error **err) {
+static hd_status choose(const char *device, const hd_context *context, hd_gpu **out, hd_error **err) {
     *out = NULL;
     bool is_named = device && *device;
     if (!is_named || strcasecmp(device, "auto") == 0) {
@@ -104,4 +101,11 @@ hd_status hd_gpu_select(const char *device, const hd_context *context, hd_gpu **
         return hd_fail(err, HD_E_ARGUMENT, "unknown device '%s'; use auto, cpu, cuda or opencl", device);
     hd_status status = open_checked(is_cuda ? HD_GPU_CUDA : HD_GPU_OPENCL, false, out, err);
     return hd_error_within(err, status, "device '%s'", device);
+}
+
+hd_status hd_gpu_select(const char *device, const hd_context *context, hd_gpu **out, hd_error **err) {
+    HD_TRY(choose(device, context, out, err));
+    if (*out && context)
+        (*out)->listener = (hd_context){.on_warning = context->on_warning, .user = context->user};
+    return HD_OK;
 }

@@ -1,23 +1,23 @@
 #include "graph/context.h"
 
 #include <stdlib.h>
-#include <string.h>
-#include <strings.h>
 
 #include "base/cpu.h"
 #include "base/error.h"
 #include "base/options.h"
 #include "cpu/backend.h"
+#include "gpu/backend.h"
+#include "gpu/select.h"
 
-static hd_status check_device(const char *device, hd_error **err) {
-    if (!device)
-        device = getenv("HARDY_DEVICE");
-    if (!device || !*device || strcasecmp(device, "auto") == 0 || strcasecmp(device, "cpu") == 0)
-        return HD_OK;
-    if (strcasecmp(device, "cuda") == 0 || strcasecmp(device, "opencl") == 0)
-        return hd_fail(err, HD_E_DEVICE, "device '%s': Hardy %s has no GPU back end; use 'cpu' or 'auto'",
-                       device, hd_version());
-    return hd_fail(err, HD_E_ARGUMENT, "unknown device '%s'; use auto, cpu, cuda or opencl", device);
+static hd_status find_gpu(hd_context *context, const hd_context_options *options, hd_error **err) {
+    hd_gpu *gpu;
+    HD_TRY(hd_gpu_select(options->device ? options->device : getenv("HARDY_DEVICE"), context, &gpu, err));
+    if (gpu) {
+        gpu->backend.choose = hd_gpu_choose;
+        gpu->direct_convolution = options->direct_convolution != 0;
+        context->backend = &gpu->backend;
+    }
+    return HD_OK;
 }
 
 hd_status hd_context_create(const hd_context_options *options, hd_context **out, hd_error **err) {
@@ -28,7 +28,6 @@ hd_status hd_context_create(const hd_context_options *options, hd_context **out,
     if (given.threads > HD_MAX_THREADS)
         return hd_fail(err, HD_E_ARGUMENT, "%u threads are too many; the most is %d", given.threads,
                        HD_MAX_THREADS);
-    HD_TRY(check_device(given.device, err));
     const hd_backend *cpu;
     HD_TRY(hd_cpu_backend(getenv("HARDY_ISA"), &cpu, err));
     if (given.direct_convolution)
@@ -40,10 +39,15 @@ hd_status hd_context_create(const hd_context_options *options, hd_context **out,
         .references = 1, .backend = cpu, .cpu = cpu, .on_warning = given.on_warning, .user = given.user};
     int64_t threads = given.threads ? given.threads : hd_min(hd_usable_cores(), HD_MAX_THREADS);
     hd_status status = hd_pool_create((int)threads, &context->pool, err);
+    if (status != HD_OK) {
+        hd_free(context);
+        return status;
+    }
+    status = find_gpu(context, &given, err);
     if (status == HD_OK)
         *out = context;
     else
-        hd_free(context);
+        hd_context_release(context);
     return status;
 }
 

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "graph/context.h"
 #include "graph/profile.h"
+#include "graph/room.h"
 #include "graph/segment.h"
 
 /* Plans share weights and working memory, so they are small. An image pyramid has about a dozen sizes. */
@@ -100,13 +101,18 @@ static hd_status bind_result(hd_tensor **kept, const hd_type *type, hd_storage *
     return HD_OK;
 }
 
+static hd_status fail_for_room(const hd_program *program, size_t bytes, hd_error **err);
+
 static hd_status run_segment(hd_program *program, const hd_segment *segment, double seconds[], hd_error **err) {
     hd_plan *plan = segment->plan;
     for (int place = 0; place < HD_PLACES; place++) {
         hd_storage **block = &program->working[place], *stand_in = &plan->working[place];
         if (!*block || (*block)->bytes < stand_in->bytes) {
             hd_storage_release(*block);
-            HD_TRY(hd_storage_create(stand_in->device, stand_in->bytes, block, err));
+            hd_status status = hd_storage_create(stand_in->device, stand_in->bytes, block, err);
+            if (status == HD_E_MEMORY && stand_in->device && hd_gpu_of(program->context->backend) && err)
+                return fail_for_room(program, stand_in->bytes, err);
+            HD_TRY(status);
         }
         stand_in->address = (*block)->address;
     }
@@ -235,6 +241,50 @@ static void follow_recipe(const hd_program *program, hd_graph *trace) {
         spec->recipe(trace, inputs, outputs, spec->user);
     for (size_t i = 0; i < spec->output_count; i++)
         hd_graph_add_output(trace, outputs[i], &(hd_port){0});
+}
+
+/* The first axis of the largest input, or 0. */
+static int64_t batch_of(const hd_program *program) {
+    int64_t batch = 0, most = 0;
+    for (const hd_type *type = program->input_types; type < program->input_types + program->spec.input_count;
+         type++)
+        if (type->rank > 1 && hd_type_count(type) > most) {
+            most = hd_type_count(type);
+            batch = type->dims[0];
+        }
+    return batch;
+}
+
+static int64_t device_bytes_for(void *user, int64_t batch) {
+    const hd_program *program = user;
+    hd_program smaller = {.spec = program->spec,
+                          .input_types = hd_alloc_array(program->spec.input_count, sizeof(hd_type))};
+    hd_graph *trace = NULL;
+    hd_segment *segment = NULL;
+    if (smaller.input_types && hd_graph_create(program->context, true, &trace, NULL) == HD_OK) {
+        for (size_t i = 0; i < program->spec.input_count; i++) {
+            smaller.input_types[i] = program->input_types[i];
+            if (smaller.input_types[i].rank > 0 && smaller.input_types[i].dims[0] == batch_of(program))
+                smaller.input_types[i].dims[0] = batch;
+        }
+        trace->recalled = &smaller.recalled;
+        follow_recipe(&smaller, trace);
+        if (hd_graph_finish(trace, NULL) == HD_OK)
+            hd_segment_create(trace, NULL, HD_NONE, &segment, &(bool){false}, NULL);
+    }
+    int64_t bytes = segment ? (int64_t)segment->plan->working[HD_ON_DEVICE].bytes : -1;
+    hd_segment_release(segment);
+    hd_graph_destroy(trace);
+    hd_bundle_release(smaller.recalled);
+    hd_free(smaller.input_types);
+    return bytes;
+}
+
+static hd_status fail_for_room(const hd_program *program, size_t bytes, hd_error **err) {
+    hd_error_release(*err);
+    *err = NULL;
+    return hd_fail_for_room(hd_gpu_of(program->context->backend), (int64_t)bytes, batch_of(program),
+                            device_bytes_for, (void *)program, err);
 }
 
 /* One trace plans all that follows the segment reached, and runs each new one as it comes to need its result.

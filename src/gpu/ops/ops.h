@@ -9,6 +9,7 @@
 const hd_kernel *hd_gpu_choose_copy(hd_call *call);
 const hd_kernel *hd_gpu_choose_map(hd_call *call);
 const hd_kernel *hd_gpu_choose_whole(hd_call *call);
+const hd_kernel *hd_gpu_choose_cudnn(hd_call *call); /* in cudnn/ */
 const hd_kernel *hd_gpu_choose_conv(hd_call *call);
 const hd_kernel *hd_gpu_choose_mat_mul(hd_call *call);
 const hd_kernel *hd_gpu_choose_reduce(hd_call *call);

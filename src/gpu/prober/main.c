@@ -9,12 +9,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "gpu/probe.h"
+#include "gpu/prober/prober.h"
 
 static void *library;
 
 /* Each record is flushed, so that what was learnt before a crash is kept. */
-static void HD_PRINTF(1, 2) record(const char *format, ...) {
+void record(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     fputs("\n" HD_PROBE_MARK, stdout);
@@ -30,7 +30,7 @@ static _Noreturn void refuse(void) {
     _exit(0);
 }
 
-static void *function(const char *name) {
+void *function(const char *name) {
     void *address = dlsym(library, name);
     if (!address)
         refuse();
@@ -113,15 +113,19 @@ int main(int count, char *arguments[]) {
     static const struct {
         const char *name;
         void (*ask)(void);
-    } kinds[] = {
-        {"driver", ask_driver}, {"runtime", ask_runtime}, {"cudnn", ask_cudnn}, {"opencl", ask_opencl}};
+    } kinds[] = {{"driver", ask_driver},
+                 {"runtime", ask_runtime},
+                 {"cudnn", ask_cudnn},
+                 {"opencl", ask_opencl},
+                 {"convolution", try_convolution}};
     for (size_t i = 0; count == 3 && i < HD_COUNT(kinds); i++) {
         if (strcmp(arguments[1], kinds[i].name) != 0)
             continue;
         /* It must not outlive its parent, nor leave a core file or a cache behind. */
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-        setenv("CUDA_CACHE_DISABLE", "1", 1);
+        if (kinds[i].ask != try_convolution) /* which is part of a job, and may have much to compile */
+            setenv("CUDA_CACHE_DISABLE", "1", 1);
         unsetenv("POCL_CACHE_DIR");
         library = dlopen(arguments[2], RTLD_LAZY | RTLD_LOCAL);
         if (!library)
@@ -130,8 +134,8 @@ int main(int count, char *arguments[]) {
         record("end");
         _exit(0); /* the library's own clean-up may crash or hang */
     }
-    fputs(
-        "usage: hardy-probe driver|runtime|cudnn|opencl LIBRARY\nHardy runs this itself: try 'hardy doctor'.\n",
-        stderr);
+    fputs("usage: hardy-probe driver|runtime|cudnn|opencl|convolution LIBRARY\n"
+          "Hardy runs this itself: try 'hardy doctor'.\n",
+          stderr);
     return 2;
 }

@@ -57,7 +57,7 @@ static bool decode_modifier(const char *word, instruction *i) {
                      {"to", 0},
                      {"nc", 0},
                      {"uni", 0},
-                     {"sync", 0}};
+                     {"sync", 0}, {"volatile", 0}};
     for (size_t m = 0; m < COUNT(modifiers); m++)
         if (strcmp(word, modifiers[m].name) == 0) {
             i->modes |= modifiers[m].modes;
