@@ -222,7 +222,7 @@ hd_tensor **load_inputs(hd_model *model, const flag *files) {
         for (size_t i = 0; i < files->count; i++) {
             const char *path;
             ptrdiff_t named = named_input(model, files->items[i], &path);
-            if ((named >= 0) == naming)
+            if ((named >= 0) == naming && !is_spare_input(model, files->items[i]))
                 give_file(&inputs, named, path);
         }
     }

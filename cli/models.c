@@ -4,6 +4,8 @@
 #include <string.h>
 
 struct model_flags model_flags;
+static const char **spare_items; /* "NAME=" of --input, for variables that a symbol has but may not need */
+static size_t spare_count;
 
 const option caffe_options[] = {
     {"phase", OPTION_CHOICE, &model_flags.phase, "TEST|TRAIN",
@@ -53,6 +55,14 @@ ptrdiff_t named_input(const hd_model *model, const char *text, const char **rest
         }
     }
     return -1;
+}
+
+bool is_spare_input(const hd_model *model, const char *item) {
+    const char *rest;
+    for (size_t i = 0; i < spare_count && named_input(model, item, &rest) < 0; i++)
+        if (strncmp(item, spare_items[i], strlen(spare_items[i])) == 0)
+            return true;
+    return false;
 }
 
 static size_t parse_shape(const char *text, int64_t dims[MOST_AXES]) {
@@ -140,6 +150,10 @@ static void copy_shape(size_t count, const int64_t sizes[], int32_t *rank, int64
 static void choose_shape(void *user, const char *name, size_t index, int32_t *rank, int64_t *dims) {
     loading *state = user;
     const char *text = item_for(&model_flags.shapes, name, index);
+    if (index == SIZE_MAX && (text || (state->files && item_for(state->files, name, index)))) {
+        spare_items = need(realloc(spare_items, (spare_count + 1) * sizeof *spare_items));
+        spare_items[spare_count++] = lasting_text("%s=", name);
+    }
     if (text) {
         int64_t given[MOST_AXES];
         int32_t count = (int32_t)parse_shape(text, given);
@@ -222,7 +236,8 @@ hd_model *load_model_for(const char *path, const load_request *request) {
     if (model_flags.outputs.given)
         check(hd_model_select_outputs(model, model_flags.outputs.items, model_flags.outputs.count, ERR));
     for (size_t i = 0; i < model_flags.shapes.count; i++)
-        set_shape(model, path, model_flags.shapes.items[i], i);
+        if (!is_spare_input(model, model_flags.shapes.items[i]))
+            set_shape(model, path, model_flags.shapes.items[i], i);
     return model;
 }
 

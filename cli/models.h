@@ -53,6 +53,8 @@ const char *port_text(const hd_port_info *port);
 const char *input_names(const hd_model *model);
 /* The input that text names before an '=', which *rest then follows; or -1, and *rest is all the text. */
 ptrdiff_t named_input(const hd_model *model, const char *text, const char **rest);
+/* Whether an item of --input names a variable of a symbol, such as a label, that its outputs do not need. */
+bool is_spare_input(const hd_model *model, const char *item);
 /* From the model's metadata, or NULL. */
 hd_labels *model_classes(const hd_model *model);
 

@@ -169,14 +169,8 @@ static void softmax(hd_mx_site *s) {
 
 static void softmax_activation(hd_mx_site *s) {
     HD_MX_NEEDS_RANK(s, >= 2, "N x C and perhaps more axes");
-    s->out[0] = hd_mx_choice(s, "mode", "instance channel", "instance") == 1
-                    ? HD_APPLY_WITH(s->b, softmax, HD_MX_ALONG(1), s->x)
-                    : hd_mx_softmax_of_samples(s);
-}
-
-hd_value hd_mx_softmax_of_samples(const hd_mx_site *s) {
-    hd_value y = HD_APPLY_WITH(s->b, softmax, HD_MX_ALONG(1), hd_b_flatten(s->b, s->x, 1));
-    return s->from.rank == 2 ? y : hd_b_shaped_like(s->b, y, s->x);
+    int axis = hd_mx_choice(s, "mode", "instance channel", "instance") == 1 ? 1 : s->from.rank - 1;
+    s->out[0] = HD_APPLY_WITH(s->b, softmax, HD_MX_ALONG(axis), s->x);
 }
 
 #define ONE_INPUT {1, 1}, .flags = HD_MX_KEEPS_SHAPE

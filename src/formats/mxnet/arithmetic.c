@@ -52,7 +52,11 @@ static void with_tensor(hd_mx_site *s) {
 
 static void with_scalar(hd_mx_site *s) {
     const hd_mx_type *type = s->node->type;
-    hd_value scalar = hd_mx_number(s, hd_mx_real(s, "scalar", NAN));
+    if (!hd_is_float(s->from.dtype) && !hd_mx_flag(s, "is_int", true)) {
+        s->x = hd_b_cast(s->b, s->x, HD_FLOAT32);
+        s->from.dtype = HD_FLOAT32;
+    }
+    hd_value scalar = hd_mx_number(s, hd_mx_real(s, "scalar", 1));
     if (type->op == &hd_op_max) /* as a Clip, it joins the layer before it */
         s->out[0] = HD_APPLY(s->b, clip, s->x, scalar);
     else if (type->op == &hd_op_min)

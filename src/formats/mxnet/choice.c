@@ -173,11 +173,11 @@ static hd_status sort_variables(hd_mx_net *net, const hd_mxnet_options *options,
     for (int i = 0; i < symbol->node_count; i++) {
         const hd_mx_node *node = &symbol->nodes[i];
         hd_mx_use *use = &net->uses[i];
-        if (node->op || !use->is_needed)
+        if (node->op)
             continue;
         bool is_stored = weights && hd_bundle_find(weights, node->name);
         use->is_parameter |= is_stored || looks_like_parameter(node);
-        if (!use->is_parameter || is_stored)
+        if (is_input(net, i) || is_stored)
             continue;
         HD_TRY(ask_for_shape(options, node->name, SIZE_MAX, &use->shape, err));
         use->was_chosen = use->shape.rank >= 0;

@@ -178,7 +178,7 @@ static void multi_box_detection(hd_mx_site *s) {
 }
 
 const hd_mx_type hd_mx_detection_types[] = {
-    {"_contrib_box_nms _contrib_box_non_maximum_suppression", box_nms, {1, 1}, .outputs = "output"},
+    {"_contrib_box_nms _contrib_box_non_maximum_suppression", box_nms, {1, 1}, .flags = HD_MX_NUMBERED},
     {"_contrib_box_decode", box_decode, .inputs = {2, 2}},
     {"_contrib_MultiBoxPrior MultiBoxPrior", multi_box_prior, .inputs = {1, 1}},
     {"_contrib_MultiBoxDetection MultiBoxDetection", multi_box_detection, .inputs = {3, 3}},

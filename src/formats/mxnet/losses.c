@@ -73,6 +73,11 @@ static hd_value cross_entropy(hd_mx_site *s, hd_value scores, const hd_type *usu
     return over(s, total, hd_b_divisor(b, labels, mode == BY_BATCH ? 0 : 1, hd_b_type(b, labels).rank));
 }
 
+static hd_value softmax_of_samples(const hd_mx_site *s) {
+    hd_value y = HD_APPLY_WITH(s->b, softmax, HD_MX_ALONG(1), hd_b_flatten(s->b, s->x, 1));
+    return s->from.rank == 2 ? y : hd_b_shaped_like(s->b, y, s->x);
+}
+
 static void softmax_output(hd_mx_site *s) {
     hd_builder *b = s->b;
     HD_MX_NEEDS_RANK(s, >= 2, "N x classes");
@@ -80,7 +85,7 @@ static void softmax_output(hd_mx_site *s) {
     bool is_map = hd_mx_flag(s, "multi_output", false),
          by_last = !is_map && hd_mx_flag(s, "preserve_shape", false);
     s->out[0] = is_map || by_last ? HD_APPLY_WITH(b, softmax, HD_MX_ALONG(is_map ? 1 : last), s->x)
-                                  : hd_mx_softmax_of_samples(s);
+                                  : softmax_of_samples(s);
     if (!s->with_loss)
         return;
     HD_MX_NEEDS(s, HD_E_UNSUPPORTED, !hd_mx_flag(s, "out_grad", false),
@@ -184,7 +189,8 @@ const hd_mx_type hd_mx_loss_types[] = {
     {"MAERegressionOutput", regression_output, WITH_LABEL, .variant = ABSOLUTE},
     {"LogisticRegressionOutput", regression_output, WITH_LABEL, .variant = LOGISTIC},
     {"SVMOutput", svm_output, WITH_LABEL},
-    {"MakeLoss make_loss", make_loss, .inputs = {1, 1}},
+    {"MakeLoss", make_loss, .inputs = {1, 1}},
+    {"make_loss", make_loss, {1, 1}, .outputs = "loss"},
     {"softmax_cross_entropy", softmax_cross_entropy, .inputs = {2, 2}},
-    {"CTCLoss ctc_loss _contrib_CTCLoss _contrib_ctc_loss", ctc_loss, {2, 4}, .outputs = "out"},
+    {"CTCLoss ctc_loss _contrib_CTCLoss _contrib_ctc_loss", ctc_loss, {2, 4}, .flags = HD_MX_NUMBERED},
     {0}};

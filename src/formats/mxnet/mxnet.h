@@ -21,7 +21,9 @@ typedef struct hd_mxnet_options {
     bool warns_of_missing;    /* or else warn of that */
     bool with_loss;
     bool sums_batch; /* the losses are not divided by the batch, as with a rescale_grad of 1 */
-    /* As in hd_load_options. A variable's own __shape__ serves too. */
+    /* As in hd_load_options, with *rank -1. Sizes that it leaves at -1 come from __shape__ or from the layers.
+     * It is also called, with the index SIZE_MAX, for each other variable that has no array. A shape makes that
+     * an input, if the outputs need it. */
     void (*choose_shape)(void *user, const char *name, size_t index, int32_t *rank, int64_t *dims);
     void *user;
     /* If there are any, these are the outputs, and whatever they do not need is left out. */

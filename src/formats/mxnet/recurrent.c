@@ -107,4 +107,4 @@ static void rnn(hd_mx_site *s) {
 }
 
 const hd_mx_type hd_mx_recurrent_types[] = {
-    {"RNN", rnn, {3, 5}, .weights = HD_IN(1), .outputs = "output state state_cell"}, {0}};
+    {"RNN", rnn, {3, 5}, .weights = HD_IN(1), .outputs = "output state_output statecell_output"}, {0}};

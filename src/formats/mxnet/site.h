@@ -151,8 +151,6 @@ hd_value hd_mx_no_scalar(const hd_mx_site *s, hd_value x);
 hd_value hd_mx_full(const hd_mx_site *s, hd_value shape, hd_dtype dtype, double value);
 /* The int64 numbers 0, 1, ... of the places along one axis of x, with axes of size 1 for the later ones. */
 hd_value hd_mx_places(const hd_mx_site *s, hd_value x, int axis);
-/* The softmax of x over all axes but the first. */
-hd_value hd_mx_softmax_of_samples(const hd_mx_site *s);
 /* If `layout` has the channels last, this makes them the second axis of x and `from`, and says so. */
 bool hd_mx_channels_first(hd_mx_site *s);
 #define HD_MX_PERMUTE(b, x, ...)                                                                               \

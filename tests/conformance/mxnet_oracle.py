@@ -1,0 +1,60 @@
+"""Calling MXNet itself, Hardy and ONNX Runtime, for the comparisons with MXNet 1.9.1."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from caffe_onnx import Array
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cli"))
+os.environ["MXNET_SUBGRAPH_VERBOSE"] = "0"
+mx: Any = importlib.import_module("mxnet")
+nets: Any = importlib.import_module("mxnet_nets")
+
+TOLERANCE = 1e-4
+
+
+class HardyError(Exception):
+    pass
+
+
+def program(path: Path) -> Callable[..., str]:
+    whole = path.resolve()
+
+    def hardy(*arguments: object) -> str:
+        done = subprocess.run([whole, *map(str, arguments)], capture_output=True, text=True, check=False)
+        if done.returncode != 0:
+            raise HardyError(f"hardy {arguments[0]}: {done.stderr.strip()[-600:]}")
+        return done.stdout
+
+    return hardy
+
+
+def bind(symbol: Any, arrays: Mapping[str, Array], gradients: object = "null") -> Any:
+    """An executor that holds the arrays. A label that they lack is zeros."""
+    known = {name: arrays[name].shape for name in symbol.list_arguments() if name in arrays}
+    executor = symbol.simple_bind(mx.cpu(), grad_req=gradients, **known)
+    for name, held in (executor.arg_dict | executor.aux_dict).items():
+        if name in arrays:
+            held[:] = arrays[name]
+    return executor
+
+
+def run_in_mxnet(symbol: Any, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    outputs = bind(symbol, arrays).forward(is_train=False)
+    return {name: output.asnumpy() for name, output in zip(symbol.list_outputs(), outputs, strict=True)}
+
+
+def relative_error(got: Mapping[str, Array], want: Mapping[str, Array]) -> float:
+    """The worst difference, as a share of its output's largest value; infinite for other names or shapes."""
+    if [(name, x.shape) for name, x in got.items()] != [(name, x.shape) for name, x in want.items()]:
+        return float("inf")
+    errors = [np.abs(got[name] - x).max() / max(np.abs(x).max(), 1e-30) for name, x in want.items()]
+    return float(np.max(errors))
