@@ -102,10 +102,8 @@ static hd_status run(const hd_call *call, hd_error **err) {
 
 const hd_kernel *hd_choose_weighted_rows(hd_call *call) {
     static const hd_kernel kernel = {"weighted rows", prepare, .run = run};
-    const hd_op *op = call->is.op;
-    if ((op != &hd_op_weighted_rows && op != &hd_op_spread_rows && op != &hd_op_row_products) ||
-        call->in->type.dtype != HD_FLOAT32 || hd_type_count(&call->in->type) == 0 ||
-        hd_type_count(&call->in[HD_ROWS_INDICES].type) == 0)
+    if (!hd_is_row_operator(call->is.op) || call->in->type.dtype != HD_FLOAT32 ||
+        hd_type_count(&call->in->type) == 0 || hd_type_count(&call->in[HD_ROWS_INDICES].type) == 0)
         return NULL;
     for (int i = 0; i < call->input_count; i++)
         hd_set_contiguous(&call->in[i]);

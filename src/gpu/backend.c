@@ -28,10 +28,12 @@ static bool has_no_result(const hd_call *call) {
 const hd_kernel *hd_gpu_choose(const hd_backend *backend, hd_call *call) {
     static const hd_kernel never_run = {.name = "nothing"};
     static const hd_kernel *(*const choosers[])(hd_call *) = {
-        hd_gpu_choose_map,      hd_gpu_choose_whole,     hd_gpu_choose_cudnn,     hd_gpu_choose_conv,
-        hd_gpu_choose_mat_mul,  hd_gpu_choose_reduce,    hd_gpu_choose_normalize, hd_gpu_choose_local_response,
-        hd_gpu_choose_pool,     hd_gpu_choose_softmax,   hd_gpu_choose_loss,      hd_gpu_choose_indexing,
-        hd_gpu_choose_resample, hd_gpu_choose_recurrent, hd_gpu_choose_random,    hd_gpu_choose_update,
+        hd_gpu_choose_map,       hd_gpu_choose_whole,          hd_gpu_choose_cudnn,
+        hd_gpu_choose_conv,      hd_gpu_choose_mat_mul,        hd_gpu_choose_reduce,
+        hd_gpu_choose_normalize, hd_gpu_choose_local_response, hd_gpu_choose_pool,
+        hd_gpu_choose_softmax,   hd_gpu_choose_loss,           hd_gpu_choose_indexing,
+        hd_gpu_choose_resample,  hd_gpu_choose_recurrent,      hd_gpu_choose_random,
+        hd_gpu_choose_update,    hd_gpu_choose_weighted_rows,
     };
     (void)backend;
     const hd_kernel *kernel = has_no_result(call) ? &never_run : hd_gpu_choose_copy(call);

@@ -11,16 +11,19 @@ int64_t hd_table_rows(const hd_call *call) {
     return spreads(call) ? hd_int_attr(&call->is, "rows") : call->in[HD_ROWS_SOURCE].type.dims[0];
 }
 
+hd_status hd_fail_row(int64_t index, int64_t rows, hd_error **err) {
+    return hd_fail(err, HD_E_ARGUMENT,
+                   "it reads row %" PRId64 " of %" PRId64 "; if it pools regions, check their images' numbers",
+                   index, rows);
+}
+
 hd_status hd_check_row_indices(const hd_call *call, hd_error **err) {
     const hd_view *indices = &call->in[HD_ROWS_INDICES];
     const int64_t count = hd_type_count(&indices->type), rows = hd_table_rows(call);
     const int64_t *at = count ? hd_view_data(indices) : NULL;
     for (int64_t i = 0; i < count; i++)
         if ((uint64_t)at[i] >= (uint64_t)rows)
-            return hd_fail(err, HD_E_ARGUMENT,
-                           "it reads row %" PRId64 " of %" PRId64
-                           "; if it pools regions, check their images' numbers",
-                           at[i], rows);
+            return hd_fail_row(at[i], rows, err);
     return HD_OK;
 }
 

@@ -13,9 +13,14 @@
 
 enum { HD_ROWS_SOURCE, HD_ROWS_INDICES, HD_ROWS_FACTORS };
 
+static inline bool hd_is_row_operator(const hd_op *op) {
+    return op == &hd_op_weighted_rows || op == &hd_op_spread_rows || op == &hd_op_row_products;
+}
+
 /* The number of rows in the table, for any of the three. */
 int64_t hd_table_rows(const hd_call *call);
 /* Refuses an index that is not one of them. The indices are contiguous and on the host. */
 hd_status hd_check_row_indices(const hd_call *call, hd_error **err);
+hd_status hd_fail_row(int64_t index, int64_t rows, hd_error **err);
 
 #endif

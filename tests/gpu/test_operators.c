@@ -9,9 +9,9 @@ static uint64_t seeds = 24;
 /* What a training step is made of must never fall back, but for windows of more than three axes. */
 static bool must_run_on_gpu(const operation *o) {
     static const char *const families[] = {
-        "Conv",    "Pool",   "Norm",   "Moments", "LRN",     "MatMul",
-        "Softmax", "Loss",   "Update", "Scan",    "Gather",  "ScatterElements",
-        "Reduce",  "Concat", "Copy",   "Draws",   "Dropout", "Fused"};
+        "Conv",    "Pool",  "Norm",   "Moments",         "LRN",    "MatMul", "Softmax", "Loss",
+        "Update",  "Scan",  "Gather", "ScatterElements", "Reduce", "Concat", "Copy",    "Draws",
+        "Dropout", "Fused", "Row"};
     const hd_op *op = o->sample.op;
     bool has_window = hd_attr_find(op->attrs, "kernel_shape");
     for (size_t i = 0; i < HD_COUNT(families); i++)

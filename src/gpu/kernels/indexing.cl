@@ -147,6 +147,54 @@ resample_slices(BUFFER(y), BUFFER(x), BUFFER(starts), BUFFER(positions), BUFFER(
     AT(float, y)[INDEX] = sum;
 }
 
+KERNEL(HD_BLOCK) weighted_rows(BUFFER(y), BUFFER(table), BUFFER(indices), BUFFER(weights), hd_rows_args a) {
+    if (INDEX >= a.count)
+        return;
+    int row = divide(INDEX, a.by_columns);
+    GLOBAL const float *column = AT(const float, table) + (INDEX - row * a.columns);
+    float sum = 0.0f;
+    UNROLL_BY_FOUR
+    for (int k = row * a.terms; k < (row + 1) * a.terms; k++) {
+        float weight = AT(const float, weights)[k], x = column[(int)AT(const int64_t, indices)[k] * a.columns];
+        sum = weight != 0.0f ? fma(weight, x, sum) : sum;
+    }
+    AT(float, y)[INDEX] = sum;
+}
+
+KERNEL(HD_BLOCK) spread_rows(BUFFER(table), BUFFER(y), BUFFER(keys), BUFFER(weights), hd_rows_args a) {
+    if (INDEX >= a.count)
+        return;
+    GLOBAL const uint64_t *keys = AT(const uint64_t, keys);
+    int row = divide(INDEX, a.by_columns), first = find_key(keys, 0, a.entries, (uint64_t)row << 32);
+    int end = find_key(keys, first, a.entries, (uint64_t)(row + 1) << 32);
+    GLOBAL const float *column = AT(const float, y) + (INDEX - row * a.columns);
+    float sum = 0.0f;
+    UNROLL_BY_FOUR
+    for (int k = first; k < end; k++) {
+        int entry = (int)(uint32_t)keys[k];
+        float weight = AT(const float, weights)[entry], x = column[divide(entry, a.by_terms) * a.columns];
+        sum = weight != 0.0f ? fma(weight, x, sum) : sum;
+    }
+    AT(float, table)[INDEX] = sum;
+}
+
+KERNEL(HD_BLOCK) row_products(BUFFER(products), BUFFER(table), BUFFER(indices), BUFFER(y), hd_rows_args a) {
+    SHARED float shares[HD_BLOCK];
+    lane l = {BLOCK_X * (HD_BLOCK / HD_ROW_LANES) + THREAD / HD_ROW_LANES, THREAD % HD_ROW_LANES, HD_ROW_LANES,
+              1};
+    float sum = 0.0f;
+    if (l.item < a.count) {
+        GLOBAL const float *row = AT(const float, table) + (int)AT(const int64_t, indices)[l.item] * a.columns;
+        GLOBAL const float *y = AT(const float, y) + divide(l.item, a.by_terms) * a.columns;
+        UNROLL_BY_FOUR
+        for (int c = l.index; c < a.columns; c += HD_ROW_LANES)
+            sum = fma(row[c], y[c], sum);
+    }
+    sum = fold_lanes(&l, shares, HD_FOLD_SUM, sum);
+    if (l.item < a.count && l.index == 0)
+        AT(float, products)[l.item] = sum;
+}
+
 /* A thread for each label. */
 KERNEL(HD_BLOCK) pick_losses(BUFFER(losses), BUFFER(scores), BUFFER(labels), hd_label_args a) {
     if (INDEX >= a.count)

@@ -30,6 +30,14 @@ typedef struct hd_name_args {
     hd_steps steps;
 } hd_name_args;
 
+/* For ops/weighted_rows.h. `count` is that of the result's elements. */
+typedef struct hd_rows_args {
+    int32_t count, columns, terms, entries;
+    hd_divider by_columns, by_terms;
+} hd_rows_args;
+
+enum { HD_ROW_LANES = 16 }; /* the threads that share a product of two rows */
+
 enum { HD_SCATTER_REPLACE, HD_SCATTER_ADD, HD_SCATTER_MUL, HD_SCATTER_MAX, HD_SCATTER_MIN };
 
 /* Scores are samples x classes x places, with any strides. */

@@ -87,9 +87,7 @@ static void gather_elements(hd_gpu_job *job) {
                hd_gpu_in(job, 0), hd_gpu_in(job, 1), HD_GPU_VALUE(args));
 }
 
-static void scatter(hd_gpu_job *job, const hd_name_args *names, hd_pick_args args, hd_gpu_arg x,
-                    hd_gpu_arg updates, int32_t how) {
-    check_indices(job, names->size);
+hd_gpu_arg hd_gpu_sort_indices(hd_gpu_job *job, const hd_name_args *names) {
     hd_gpu_arg keys = hd_gpu_scratch(job, names->count, sizeof(uint64_t));
     hd_gpu_arg spare = hd_gpu_scratch(job, names->count, sizeof(uint64_t));
     hd_gpu_grid each_key = hd_gpu_each(names->count);
@@ -102,6 +100,13 @@ static void scatter(hd_gpu_job *job, const hd_name_args *names, hd_pick_args arg
         spare = keys;
         keys = merged;
     }
+    return keys;
+}
+
+static void scatter(hd_gpu_job *job, const hd_name_args *names, hd_pick_args args, hd_gpu_arg x,
+                    hd_gpu_arg updates, int32_t how) {
+    check_indices(job, names->size);
+    hd_gpu_arg keys = hd_gpu_sort_indices(job, names);
     HD_GPU_RUN(job, "indexing", "scatter_sorted", hd_gpu_each(args.count), hd_gpu_out(job, 0), x, updates, keys,
                HD_GPU_VALUE(args), HD_GPU_VALUE(how));
 }

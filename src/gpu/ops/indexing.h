@@ -15,6 +15,10 @@ typedef struct hd_gpu_survey {
 hd_gpu_survey hd_gpu_survey_indices(hd_gpu_job *job, int input, int64_t least, int64_t end,
                                     const int64_t *ignored);
 
+/* Keys for the indices in input 1, which are good, in order of the places that they name. They lie in scratch.
+ */
+hd_gpu_arg hd_gpu_sort_indices(hd_gpu_job *job, const hd_name_args *names);
+
 /* For a thread on each of `count` elements, of the tensor whose middle axis is `middle`: size, or picks. */
 hd_pick_args hd_gpu_picking(int64_t count, int64_t middle, int64_t size, int64_t picks, int64_t inner);
 
