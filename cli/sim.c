@@ -7,6 +7,7 @@
 
 #include "interrupt.h"
 #include "paths.h"
+#include "ranks.h"
 
 static struct {
     flag lpu, input, pattern, stimulus, dt, steps, out, record, every, neurons, spike_events;
@@ -190,8 +191,10 @@ static void simulate(void) {
             attempt(hd_sim_save(running, flags.checkpoint.text, ERR), "the checkpoint is not saved");
     }
     end_progress();
-    if (status == HD_OK || status == HD_E_CANCELLED || status == HD_E_NUMERIC)
+    if (status == HD_OK || status == HD_E_CANCELLED || status == HD_E_NUMERIC) {
+        leave_ranks();
         check(hd_sim_finish(running, ERR));
+    }
     if (status == HD_OK)
         return;
     if (flags.out.given && (status == HD_E_CANCELLED || status == HD_E_NUMERIC))
@@ -204,7 +207,7 @@ static void simulate(void) {
     hd_error_release(problem);
     if (flags.checkpoint.given)
         note("to go on, give --resume %s, and another --out", flags.checkpoint.text);
-    quit(128 + interrupted());
+    quit_interrupted(interrupted());
 }
 
 static void summarise(void) {
@@ -215,13 +218,14 @@ static void summarise(void) {
         check(hd_sim_describe_lpu(running, i, &lpu, ERR));
         const char *dialect = lpu.dialect == HD_SIM_2015 ? "2015" : "driver";
         put(lpus, lpu.name,
-            json_pack("{sssIsIsIsI}", "dialect", dialect, "neurons", (json_int_t)lpu.neurons, "synapses",
+            json_pack("{sssIsIsIsIsI}", "dialect", dialect, "neurons", (json_int_t)lpu.neurons, "synapses",
                       (json_int_t)lpu.synapses, "ports", (json_int_t)lpu.ports, "spikes",
-                      (json_int_t)lpu.spikes));
+                      (json_int_t)lpu.spikes, "rank", (json_int_t)lpu.rank));
         if (!common.json.given)
-            say("%s (%s): %s neurons, %s synapses, %s ports; %s spikes", lpu.name, dialect,
+            say("%s (%s): %s neurons, %s synapses, %s ports; %s spikes%s", lpu.name, dialect,
                 count_text(lpu.neurons).text, count_text(lpu.synapses).text, count_text(lpu.ports).text,
-                count_text(lpu.spikes).text);
+                count_text(lpu.spikes).text,
+                describe_ranks().ranks > 1 ? lasting_text("; on rank %" PRId64, lpu.rank) : "");
     }
     char place[32];
     if (strcmp(info.device, "cpu") == 0)
@@ -243,6 +247,7 @@ static void summarise(void) {
     put(report, "wires", json_integer(info.wires));
     put(report, "threads", json_integer(info.threads));
     put(report, "device", text_json(info.device));
+    put(report, "ranks", json_integer(describe_ranks().ranks));
     put(report, "lpus", lpus);
     put(report, "files", files);
     print_json(report);
@@ -254,6 +259,7 @@ static void run_sim(const char *const operands[]) {
     check(hd_sim_create(context(), flags.dt.real, &running, ERR));
     atexit(release_running);
     build(&recording);
+    announce_ranks();
     simulate();
     summarise();
     release_running();
@@ -271,5 +277,6 @@ const command sim_command = {
         "hardy sim --lpu a=generic_lpu.gexf.gz --input a=generic_input.h5 --dt 1e-4 --steps 10000 --out a.npz",
     .groups = {{"The circuit", circuit_options}, {"Results", result_options}},
     .run = run_sim,
+    .spans_ranks = true,
     .subcommands = (const command *const[]){&sim_generate_command, &sim_plot_command, NULL},
 };

@@ -127,6 +127,7 @@ typedef struct hd_sim_lpu_info {
     hd_sim_dialect dialect;
     const char *name; /* borrowed */
     int64_t neurons, synapses, ports, spikes;
+    int64_t rank; /* that steps it, once it has started. Only that one and rank 0 count its spikes */
 } hd_sim_lpu_info;
 
 HD_API hd_status hd_sim_describe(const hd_sim *sim, hd_sim_info *info, hd_error **err);

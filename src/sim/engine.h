@@ -76,6 +76,7 @@ typedef struct hd_sim_engine {
     size_t part_count;
     hd_sim_event *events;
     hd_sim_feed *feeds;
+    struct hd_sim_placement *placement; /* NULL unless ranks divide the circuit */
 
     /* All that changes as it runs, and so all that a checkpoint holds. */
     double *state;
@@ -121,7 +122,7 @@ void hd_sim_deliver(const hd_sim_engine *engine, const hd_sim_part *part, int64_
                     int64_t steps);
 
 /* step.c. Takes so many steps, or fewer if a part notes a NaN. Each part logs its spikes. */
-void hd_sim_engine_run(const hd_sim *sim, int64_t steps);
+hd_status hd_sim_engine_run(const hd_sim *sim, int64_t steps, hd_error **err);
 /* The rows that the steps before this one give. */
 static inline int64_t hd_sim_rows_before(const hd_sim_engine *engine, int64_t step) {
     return step > engine->phase ? (step - engine->phase - 1) / engine->every + 1 : 0;

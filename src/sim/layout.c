@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "sim/gpu/circuit.h"
 #include "sim/inputs.h"
+#include "sim/placement.h"
 
 enum { BLOCK = HD_SIM_BLOCK, HEAVY_TILE = 8 * BLOCK };
 /* A window of less work than this is over before another core has heard of it. */
@@ -35,6 +36,8 @@ void hd_sim_engine_release(hd_sim_engine *engine) {
     hd_sim_gpu_release(engine->gpu);
     for (size_t i = 0; i < engine->part_count; i++)
         hd_free(engine->parts[i].log);
+    if (engine->placement)
+        hd_buffer_free(&engine->placement->parcel);
     for (size_t i = 0; i < engine->block_count; i++)
         hd_free(engine->blocks[i]);
     hd_free(engine->blocks);
@@ -195,7 +198,7 @@ static hd_status equip_part(hd_sim_engine *engine, hd_sim_part *part, hd_error *
 
 /* NULL if the circuit steps on the CPU. */
 static hd_gpu *gpu_for(const hd_context *context, const hd_sim_engine *engine) {
-    hd_gpu *gpu = hd_gpu_of(context->backend);
+    hd_gpu *gpu = engine->placement ? NULL : hd_gpu_of(context->backend);
     bool repays = engine->cycles * (double)engine->window > CYCLES_OF_A_LAUNCH * hd_pool_threads(context->pool);
     return gpu && gpu->has_doubles && engine->slots > 0 && (repays || !context->device_is_automatic) ? gpu
                                                                                                      : NULL;
@@ -206,8 +209,10 @@ static hd_status make_parts(const hd_sim *sim, hd_sim_engine *engine, double *co
         const hd_sim_tile *tile = &engine->tiles[i];
         costs[i] += (double)(hd_ceil_div(tile->count, BLOCK) * tile->substeps *
                              hd_sim_neuron_models[tile->model]->cost);
-        engine->cycles += costs[i];
     }
+    HD_TRY(hd_sim_place(sim, engine, costs, err));
+    for (size_t i = 0; i < engine->tile_count; i++)
+        engine->cycles += costs[i];
     double worthwhile =
         fmin(engine->cycles * (double)engine->window / LEAST_CYCLES_A_PART, (double)engine->tile_count);
     const hd_gpu *gpu = gpu_for(sim->context, engine);
@@ -313,6 +318,9 @@ static hd_status move_to_gpu(const hd_context *context, hd_sim_engine *engine, h
     hd_gpu *gpu = hd_gpu_of(context->backend);
     if (gpu && !gpu->has_doubles)
         hd_warn(context, "the circuit steps on the CPU, since %s has no double precision", gpu->name);
+    else if (gpu && engine->placement && !context->device_is_automatic)
+        hd_warn(context, "the circuit steps on the CPU, since ranks divide it; run it in one process to use %s",
+                gpu->name);
     return gpu_for(context, engine) ? hd_sim_gpu_create(gpu, engine, err) : HD_OK;
 }
 

@@ -9,7 +9,7 @@
 #include "base/options.h"
 #include "formats/hdf5/hdf5.h"
 #include "formats/npy/npy.h"
-#include "sim/engine.h"
+#include "sim/placement.h"
 
 enum { CHUNK_BYTES = 1 << 19, MOST_CHUNK_ROWS = 4096 };
 
@@ -45,7 +45,8 @@ struct hd_sim_recording {
     hd_arena arena;
     const char *path;
     hd_sim_record_options options;
-    bool is_hdf5, is_finished;
+    bool is_hdf5;
+    bool is_finished; /* from the start, on any rank but the first */
     track *tracks;
     stream *streams;
     named_file *files;
@@ -74,6 +75,7 @@ hd_status hd_sim_record(hd_sim *sim, const char *path, const hd_sim_record_optio
     HD_TRY(hd_sim_check_building(sim, err));
     HD_REQUIRE(path, err);
     hd_sim_recording ours = {.is_hdf5 = hd_ends_with(path, ".h5") || hd_ends_with(path, ".hdf5"),
+                             .is_finished = !hd_is_first_rank(hd_ranks_of(sim->context)),
                              .first_step = -1};
     HD_TRY(hd_options_read(&ours.options, sizeof ours.options, options, err));
     if (!ours.is_hdf5 && !hd_ends_with(path, ".npz"))
@@ -81,7 +83,7 @@ hd_status hd_sim_record(hd_sim *sim, const char *path, const hd_sim_record_optio
     if (sim->recording || ours.options.every < 0)
         return hd_fail(err, HD_E_ARGUMENT, "a simulation has one recording, and its 'every' is not negative");
     ours.options.every = hd_max(ours.options.every, 1);
-    HD_TRY(ours.is_hdf5 ? HD_OK : hd_check_writable(path, err));
+    HD_TRY(ours.is_hdf5 || ours.is_finished ? HD_OK : hd_check_writable(path, err));
     if (!(ours.path = hd_arena_strdup(&ours.arena, path)) || !(sim->recording = hd_alloc(sizeof ours))) {
         hd_arena_free(&ours.arena);
         return hd_fail_memory(err);
@@ -205,6 +207,9 @@ static hd_status open_file(const hd_sim *sim, const track *t, hd_hdf5 **out, hd_
 
 static hd_status open_track(const hd_sim *sim, track *t, const char *uids, hd_error **err) {
     hd_sim_recording *r = sim->recording;
+    t->phase = r->is_hdf5 && t->lpu->dialect == HD_SIM_DRIVER ? t->every - 1 : 0;
+    if (r->is_finished)
+        return HD_OK;
     bool spikes = t->what == SPIKE;
     const char *name = quantity_names[t->what];
     hd_type type = HD_TYPE(spikes && !r->is_hdf5 ? HD_UINT8 : HD_FLOAT64, 0, t->columns);
@@ -218,7 +223,7 @@ static hd_status open_track(const hd_sim *sim, track *t, const char *uids, hd_er
     HD_TRY(open_file(sim, t, &file, err));
     if (t->lpu->dialect == HD_SIM_2015)
         return open_stream(r, file, "array", type, spikes, &t->rows, err);
-    t->phase = t->every - 1, t->as_events = spikes;
+    t->as_events = spikes;
     const char *uids_name = format_text(r, "%s/uids", spikes ? "spike_state" : name);
     HD_TRY(uids_name ? hd_hdf5_write_texts(file, uids_name, uids, t->columns, err) : hd_fail_memory(err));
     if (!spikes)
@@ -278,7 +283,7 @@ hd_status hd_sim_recording_open(hd_sim *sim, hd_buffer *samples, hd_error **err)
     r->fired = hd_arena_alloc(&r->arena, sim->cell_count, sizeof *r->fired);
     if (!r->tracks || !r->streams || !r->files || !r->spike_columns || !r->fired)
         return hd_fail_memory(err);
-    if (!r->is_hdf5)
+    if (!r->is_hdf5 && !r->is_finished)
         r->files[r->file_count++].path = r->path;
     for (hd_sim_lpu *lpu = sim->lpus; lpu < sim->lpus + sim->lpu_count; lpu++) {
         if (r->options.conductances && lpu->synapse_node_count == 0 && lpu->synapse_count > 0)

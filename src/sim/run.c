@@ -6,8 +6,10 @@
 
 #include "base/clock.h"
 #include "base/options.h"
+#include "base/random.h"
 #include "sim/gpu/circuit.h"
 #include "sim/inputs.h"
+#include "sim/placement.h"
 #include "sim/recording.h"
 
 /* A stretch is at most so much work, and so many buffered numbers. */
@@ -92,6 +94,9 @@ static hd_status prepare_stretch(hd_sim *sim, int64_t *steps, hd_error **err) {
     for (size_t i = 0; i < sim->input_count; i++)
         *steps = hd_min(*steps, hd_sim_input_span(&sim->inputs[i], engine->step));
     *steps = engine->step == 0 ? 1 : hd_min(*steps, longest_stretch(sim));
+    int64_t negated = -*steps;
+    HD_TRY(hd_ranks_max(hd_sim_ranks(engine), &negated, 1, err));
+    *steps = -negated;
     for (size_t i = 0; i < sim->input_count; i++)
         HD_TRY(hd_sim_input_read(&sim->inputs[i], sim->dt, engine->step, *steps, &engine->held_is_stale, err));
     if (!engine->held_is_stale)
@@ -124,33 +129,53 @@ static hd_status report_spikes(hd_sim *sim, int64_t steps, const hd_sim_run_opti
     return HD_OK;
 }
 
-static hd_status run_stretch(hd_sim *sim, int64_t steps, const hd_sim_run_options *options, hd_error **err) {
-    hd_sim_engine *engine = sim->engine;
-    double started = hd_now();
-    if (engine->gpu)
-        HD_TRY(hd_sim_gpu_steps(sim, steps, err));
-    else
-        hd_sim_engine_run(sim, steps);
-    engine->seconds += hd_now() - started;
-    const hd_sim_part *failed = NULL;
+/* Of any part and any rank. Shortens *steps to those before it. *slot is -1 if there is none. */
+static hd_status find_first_nan(const hd_sim_engine *engine, int64_t *steps, int64_t *slot, hd_error **err) {
+    int64_t negated = -(*steps * engine->slots);
     for (const hd_sim_part *part = engine->parts; part < engine->parts + engine->part_count; part++) {
         if (part->out_of_memory)
             return hd_fail_memory(err);
-        if (part->nan_slot >= 0 && (!failed || part->nan_step < failed->nan_step))
-            failed = part;
+        if (part->nan_slot >= 0)
+            negated = hd_max(negated, -((part->nan_step - engine->step) * engine->slots + part->nan_slot));
     }
-    steps = failed ? failed->nan_step - engine->step : steps;
+    HD_TRY(hd_ranks_max(hd_sim_ranks(engine), &negated, 1, err));
+    *slot = -negated < *steps * engine->slots ? -negated % engine->slots : -1;
+    *steps = *slot >= 0 ? -negated / engine->slots : *steps;
+    return HD_OK;
+}
+
+static hd_status run_stretch(hd_sim *sim, int64_t steps, const hd_sim_run_options *options, hd_error **err) {
+    hd_sim_engine *engine = sim->engine;
+    double started = hd_now();
+    int64_t nan_slot;
+    HD_TRY(engine->gpu ? hd_sim_gpu_steps(sim, steps, err) : hd_sim_engine_run(sim, steps, err));
+    HD_TRY(find_first_nan(engine, &steps, &nan_slot, err));
+    engine->seconds += hd_now() - started;
+    HD_TRY(hd_sim_collect_results(engine, steps, err));
     HD_TRY(report_spikes(sim, steps, options, err));
     engine->step += steps;
-    if (!failed)
+    if (nan_slot < 0)
         return HD_OK;
-    const hd_sim_cell *cell = &sim->cells[engine->cell_of[failed->nan_slot]];
+    const hd_sim_cell *cell = &sim->cells[engine->cell_of[nan_slot]];
     const hd_sim_lpu *lpu = &sim->lpus[cell->lpu];
     return hd_fail(err, HD_E_NUMERIC,
                    "LPU '%s': %s '%s' became NaN at step %" PRId64
                    "; check its parameters and its input, or shorten dt",
                    lpu->name, cell->model == HD_SIM_RELAY ? "node" : "neuron",
                    hd_sim_node_id(lpu, (size_t)cell->node).text, engine->step);
+}
+
+static hd_status check_ranks_agree(const hd_sim_engine *engine, int64_t steps, hd_error **err) {
+    hd_ranks *ranks = hd_sim_ranks(engine);
+    if (ranks && !ranks->transport)
+        return hd_fail(err, HD_E_ARGUMENT, "the other ranks have left, and their LPUs with them");
+    int64_t facts[] = {engine->step, steps, engine->sample_count, engine->every, engine->phase};
+    bool same;
+    HD_TRY(hd_ranks_agree(ranks, hd_hash_bytes(engine->fingerprint, facts, sizeof facts), &same, err));
+    return same ? HD_OK
+                : hd_fail(err, HD_E_ARGUMENT,
+                          "the ranks differ in their circuits, recordings or steps; give them all the same "
+                          "command and the same files");
 }
 
 hd_status hd_sim_run(hd_sim *sim, int64_t steps, const hd_sim_run_options *options, hd_error **err) {
@@ -162,6 +187,7 @@ hd_status hd_sim_run(hd_sim *sim, int64_t steps, const hd_sim_run_options *optio
     if (steps < 0 || steps > HD_SIM_LAST_STEP - sim->engine->step)
         return hd_fail(err, HD_E_ARGUMENT, "%" PRId64 " steps cannot be taken; give a count from 0 to 2^50",
                        steps);
+    HD_TRY(check_ranks_agree(sim->engine, steps, err));
     for (int64_t stretch = steps; steps > 0; stretch = steps -= stretch) {
         HD_TRY(prepare_stretch(sim, &stretch, err));
         hd_status status = run_stretch(sim, stretch, &ours, err);
@@ -170,7 +196,9 @@ hd_status hd_sim_run(hd_sim *sim, int64_t steps, const hd_sim_run_options *optio
             sim->broken = sim->has_nan ? "a state became NaN" : "the run failed";
             return status;
         }
-        if (ours.on_progress && !ours.on_progress(ours.user, sim->engine->step))
+        int64_t stops = ours.on_progress && !ours.on_progress(ours.user, sim->engine->step);
+        HD_TRY(hd_ranks_max(hd_sim_ranks(sim->engine), &stops, 1, err));
+        if (stops)
             return hd_fail(err, HD_E_CANCELLED, "the run was stopped after %" PRId64 " steps",
                            sim->engine->step);
     }

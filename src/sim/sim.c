@@ -8,8 +8,8 @@
 
 #include "base/options.h"
 #include "ops/backend.h"
-#include "sim/engine.h"
 #include "sim/inputs.h"
+#include "sim/placement.h"
 #include "sim/recording.h"
 
 const char *const hd_sim_variable_names[HD_SIM_VARIABLES] = {"I", "V", "spike_state", "g"};
@@ -231,8 +231,15 @@ hd_status hd_sim_describe_lpu(const hd_sim *sim, size_t index, hd_sim_lpu_info *
     if (index >= sim->lpu_count)
         return hd_fail(err, HD_E_ARGUMENT, "there is no LPU %zu; there are %zu", index, sim->lpu_count);
     const hd_sim_lpu *lpu = &sim->lpus[index];
-    hd_sim_lpu_info ours = {sizeof ours,        lpu->dialect,    lpu->name,          0,
-                            lpu->synapse_count, lpu->port_count, spikes_of(sim, lpu)};
+    hd_sim_lpu_info ours = {sizeof ours,
+                            lpu->dialect,
+                            lpu->name,
+                            0,
+                            lpu->synapse_count,
+                            lpu->port_count,
+                            .spikes = spikes_of(sim, lpu)};
+    if (sim->engine && sim->engine->placement)
+        ours.rank = sim->engine->placement->lpu_ranks[index];
     for (size_t i = 0; i < lpu->node_count; i++)
         ours.neurons += lpu->nodes[i].role == HD_SIM_NEURON;
     return hd_options_write(info, &ours, sizeof ours, err);

@@ -5,6 +5,7 @@
 
 #include "formats/npy/npy.h"
 #include "sim/gpu/circuit.h"
+#include "sim/placement.h"
 
 enum { VERSION, FINGERPRINT, HISTORY_DEPTH, STEP, HEADER_SIZE, CURRENT_VERSION = 1 };
 
@@ -44,6 +45,7 @@ hd_status hd_sim_get(hd_sim *sim, const char *lpu, const char *variable, hd_tens
     hd_sim_lpu *unit;
     HD_TRY(find_variable(sim, lpu, variable, &unit, err));
     HD_TRY(hd_sim_gpu_fetch(sim->engine, false, err));
+    HD_TRY(hd_sim_gather_state(sim->engine, err));
     HD_TRY(hd_tensor_empty(&HD_TYPE(HD_FLOAT64, (int64_t)unit->node_count), out, err));
     double *values = hd_view_data(&(*out)->view);
     for (size_t i = 0; i < unit->node_count; i++) {
@@ -98,6 +100,9 @@ hd_status hd_sim_save(hd_sim *sim, const char *path, hd_error **err) {
     HD_TRY(start_whole(sim, path, err));
     const hd_sim_engine *engine = sim->engine;
     HD_TRY(hd_sim_gpu_fetch(engine, false, err));
+    HD_TRY(hd_sim_gather_state(engine, err));
+    if (!hd_is_first_rank(hd_sim_ranks(engine)))
+        return HD_OK;
     int64_t header[HEADER_SIZE] = {CURRENT_VERSION, (int64_t)engine->fingerprint, engine->history_depth,
                                    engine->step};
     hd_bundle *bundle;

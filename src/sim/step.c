@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/cpu.h"
-#include "sim/engine.h"
 #include "sim/inputs.h"
+#include "sim/placement.h"
 
 enum { PATIENCE = 2048 };
 
@@ -12,7 +12,8 @@ typedef struct job {
     const hd_sim *sim;
     hd_sim_engine *engine;
     int64_t first_step, end_step, first_window, end_window;
-    int64_t window; /* its length */
+    int64_t window;      /* its length */
+    int64_t from, until; /* the windows that the threads take before they return */
 } job;
 
 static int64_t first_step_of(const job *j, int64_t window) {
@@ -96,6 +97,8 @@ static void run_window(const job *j, hd_sim_part *part, int64_t window) {
         const hd_sim_feed *first_feed = feeds;
         while (feeds < last_feed && (size_t)feeds->tile == i)
             feeds++;
+        if (engine->placement && !engine->placement->steps_tile[i])
+            continue;
         /* At step 0 only relays act, to show their input. */
         for (int64_t k = 0; k < length && (first > 0 || tile->model == HD_SIM_RELAY); k += HD_SIM_PAIR) {
             int count = (int)hd_min(HD_SIM_PAIR, length - k);
@@ -105,6 +108,8 @@ static void run_window(const job *j, hd_sim_part *part, int64_t window) {
     }
     for (int64_t k = 0; part->first_sample < part->end_sample && k < length; k++)
         sample(j, part, &part->steps[k]);
+    for (int64_t k = 0; engine->placement && k < length; k++)
+        hd_sim_keep_own(engine, part, &part->steps[k]);
     post(j, part, window, length);
 }
 
@@ -125,7 +130,7 @@ static void run_part(void *argument, int64_t own, int worker) {
     hd_sim_part *parts = j.engine->parts;
     size_t count = j.engine->part_count;
     bool adopted[HD_MAX_THREADS] = {0};
-    for (int64_t window = j.first_window; window < j.end_window; window++) {
+    for (int64_t window = j.from; window < j.until; window++) {
         try_window(&j, &parts[own], window);
         bool has_nan = false;
         for (size_t i = 0; i < count; i++) {
@@ -153,7 +158,21 @@ static void deliver_last(void *argument, int64_t part, int worker) {
     deliver(j, &j->engine->parts[part], j->end_window - 1);
 }
 
-void hd_sim_engine_run(const hd_sim *sim, int64_t steps) {
+/* A wire makes the windows one step long. A rank with a NaN goes on, for the others wait for its ports. */
+static hd_status run_windows(job *j, hd_error **err) {
+    const hd_sim_engine *engine = j->engine;
+    bool exchanges = engine->placement && engine->placement->route_count > 0;
+    for (j->from = j->first_window; j->from < j->end_window; j->from = j->until) {
+        j->until = exchanges ? j->from + 1 : j->end_window;
+        hd_pool_run(j->sim->context->pool, (int64_t)engine->part_count, run_part, j);
+        if (exchanges)
+            HD_TRY(hd_sim_exchange_ports(engine, j->from, first_step_of(j, j->from), err));
+    }
+    hd_pool_run(j->sim->context->pool, (int64_t)engine->part_count, deliver_last, j);
+    return HD_OK;
+}
+
+hd_status hd_sim_engine_run(const hd_sim *sim, int64_t steps, hd_error **err) {
     hd_sim_engine *engine = sim->engine;
     job j = {sim,
              engine,
@@ -161,13 +180,13 @@ void hd_sim_engine_run(const hd_sim *sim, int64_t steps) {
              engine->step + steps,
              engine->windows,
              engine->windows + hd_ceil_div(steps, engine->window),
-             engine->window};
+             .window = engine->window};
     for (size_t i = 0; i < engine->part_count; i++)
         engine->parts[i].log_count = 0;
     uint64_t mode = hd_float_mode();
     hd_set_float_mode(hd_float_mode_flushing(mode));
-    hd_pool_run(sim->context->pool, (int64_t)engine->part_count, run_part, &j);
-    hd_pool_run(sim->context->pool, (int64_t)engine->part_count, deliver_last, &j);
+    hd_status status = run_windows(&j, err);
     hd_set_float_mode(mode);
     engine->windows = j.end_window;
+    return status;
 }

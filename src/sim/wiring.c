@@ -5,8 +5,8 @@
  * are walked where they lie, so that a merged one costs 12 bytes and no more at any time. */
 #include <stdlib.h>
 
-#include "sim/engine.h"
 #include "sim/keys.h"
+#include "sim/placement.h"
 
 enum { BLOCK = HD_SIM_BLOCK, CHANNELS = 0, CYCLES_A_CHANNEL = 8 };
 
@@ -34,7 +34,7 @@ struct hd_sim_wiring {
         int32_t law, channel;   /* the law is counted from 1 */
     } * recent;                 /* each cell's last channel */
     int64_t *rounds, *arrivals; /* for each cell */
-    int64_t shortest_lag, longest_tap, event_count;
+    int64_t shortest_lag, longest_tap;
     uint32_t *channel_places, *kept_places; /* in a row of the inbox */
     int64_t **cursors;                      /* the starts of the events that end in each tile */
 
@@ -130,7 +130,7 @@ static hd_status survey_link(hd_sim_wiring *w, const hd_sim_link *link, use u, h
     if (link->from_spikes) {
         w->shortest_lag = hd_min(w->shortest_lag, u.lag);
         w->engine->inbox_depth = hd_max(w->engine->inbox_depth, u.lag);
-        w->event_count++, w->arrivals[link->target]++;
+        w->arrivals[link->target]++;
     } else {
         note_tap(w, link->source, link->lag);
     }
@@ -363,16 +363,20 @@ static int64_t *cursor_of(const hd_sim_wiring *w, const hd_sim_link *link) {
                       [engine->slot_of[link->source] + 1];
 }
 
+static bool makes_event(const hd_sim_wiring *w, const hd_sim_link *link) {
+    return link->from_spikes && hd_sim_is_here(w->engine, w->engine->slot_of[link->target]);
+}
+
 static hd_status count_event(hd_sim_wiring *w, const hd_sim_link *link, use u, hd_error **err) {
     (void)u, (void)err;
-    *cursor_of(w, link) += link->from_spikes;
+    *cursor_of(w, link) += makes_event(w, link);
     return HD_OK;
 }
 
 static hd_status place_event(hd_sim_wiring *w, const hd_sim_link *link, use u, hd_error **err) {
     (void)err;
     uint32_t place = u.channel >= 0 ? w->channel_places[u.channel] : w->kept_places[w->kept_seen++];
-    if (link->from_spikes)
+    if (makes_event(w, link))
         w->engine->events[(*cursor_of(w, link))++] =
             (hd_sim_event){u.weight, (uint32_t)((u.lag - 1) * w->engine->inbox_width + place)};
     return HD_OK;
@@ -381,9 +385,7 @@ static hd_status place_event(hd_sim_wiring *w, const hd_sim_link *link, use u, h
 hd_status hd_sim_wiring_connect(hd_sim_wiring *wiring, hd_error **err) {
     hd_sim_engine *engine = wiring->engine;
     wiring->cursors = hd_alloc_array(engine->tile_count, sizeof *wiring->cursors);
-    engine->events =
-        hd_sim_engine_alloc(engine, wiring->event_count + HD_SIM_EVENT_SLACK, sizeof *engine->events);
-    if (!wiring->cursors || !engine->events)
+    if (!wiring->cursors)
         return hd_fail_memory(err);
     for (hd_sim_part *part = engine->parts; part < engine->parts + engine->part_count; part++) {
         if (!(part->event_starts = hd_sim_engine_alloc(engine, engine->slots + 1, sizeof(int64_t))))
@@ -399,5 +401,6 @@ hd_status hd_sim_wiring_connect(hd_sim_wiring *wiring, hd_error **err) {
             int64_t count = part->event_starts[i];
             part->event_starts[i] = total, total += count;
         }
-    return each_link(wiring, place_event, err);
+    engine->events = hd_sim_engine_alloc(engine, total + HD_SIM_EVENT_SLACK, sizeof *engine->events);
+    return engine->events ? each_link(wiring, place_event, err) : hd_fail_memory(err);
 }
