@@ -166,6 +166,18 @@ static hd_value summable(hd_builder *b, hd_value x) {
     return hd_is_float(hd_b_type(b, x).dtype) ? hd_b_widen(b, x) : hd_b_cast(b, x, HD_INT64);
 }
 
+static hd_value gather_along(const hd_sharding *s, hd_value x, int axis) {
+    hd_builder *b = &s->trace->builder;
+    hd_value parts[3], own = if_present(s, summable(b, x));
+    int64_t sizes[] = {s->shard.first, 0, s->shard.whole - s->shard.first - hd_shard_rows(s->shard)};
+    hd_type gap = hd_b_type(b, own);
+    for (int i = 0; i < 3; i++) {
+        gap.dims[axis] = sizes[i];
+        parts[i] = i == 1 ? own : hd_b_full(b, &gap, 0);
+    }
+    return hd_b_cast(b, HD_APPLY(b, sum_over_ranks, hd_b_concat(b, axis, parts, 3)), hd_b_type(b, x).dtype);
+}
+
 /* Several rows for each sample may lie in any order, or hold indices into the shard, so those are refused. */
 static hd_value gather(const hd_sharding *s, hd_value value) {
     hd_builder *b = &s->trace->builder;
@@ -181,14 +193,7 @@ static hd_value gather(const hd_sharding *s, hd_value value) {
                   "train this model in one process");
         return HD_NONE;
     }
-    hd_value parts[3], own = if_present(s, summable(b, s->map[value]));
-    int64_t sizes[] = {s->shard.first, 0, s->shard.whole - s->shard.first - hd_shard_rows(s->shard)};
-    hd_type gap = hd_b_type(b, own);
-    for (int i = 0; i < 3; i++) {
-        gap.dims[axis] = sizes[i];
-        parts[i] = i == 1 ? own : hd_b_full(b, &gap, 0);
-    }
-    return hd_b_cast(b, HD_APPLY(b, sum_over_ranks, hd_b_concat(b, axis, parts, 3)), type.dtype);
+    return gather_along(s, s->map[value], axis);
 }
 
 static void emit_on_whole_batch(hd_sharding *s, const hd_node *node, hd_value out[]) {
@@ -371,4 +376,23 @@ void hd_sharding_end(hd_graph *to, hd_value map[]) {
     b->random_state = s->random_state;
     hd_graph_destroy(s->whole);
     s->whole = NULL;
+}
+
+static hd_value gather_rows(const hd_sharding *s, hd_value x) {
+    const hd_type *type = &s->trace->values[x].type;
+    bool has_rows =
+        type->rank > 0 && type->dims[0] == hd_shard_rows(s->shard) && type->dims[0] != s->shard.whole;
+    return has_rows ? gather_along(s, x, 0) : x;
+}
+
+const hd_value *hd_shard_undo(hd_graph *trace, const hd_value map[], hd_value *targets) {
+    const hd_sharding *s = trace->sharding;
+    hd_value *whole = s ? allocate(trace, s->model->value_count, sizeof *whole) : NULL;
+    if (!whole)
+        return map;
+    for (size_t v = 1; v < s->model->value_count; v++)
+        whole[v] =
+            s->holdings[v] == SHARDED && !hd_b_known(&trace->builder, map[v]) ? gather_rows(s, map[v]) : map[v];
+    *targets = gather_rows(s, *targets);
+    return whole;
 }

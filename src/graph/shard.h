@@ -23,6 +23,10 @@ double hd_shard_share(const hd_graph *trace);
 /* The same for the sum of the elements of a value of the model. */
 double hd_shard_weight(const hd_graph *trace, hd_value value);
 
+/* For a loss that is no part of the model's graph, and no plain mean: a map in which the model's values are
+ * those of the whole batch, as *targets becomes. Only those that are used travel. */
+const hd_value *hd_shard_undo(hd_graph *trace, const hd_value map[], hd_value *targets);
+
 /* The stages of hd_graph_inline. Errors stay in the builder. */
 void hd_sharding_begin(hd_graph *to, const hd_graph *from, const hd_value inputs[], const hd_value wanted[],
                        size_t wanted_count);

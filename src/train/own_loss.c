@@ -98,7 +98,8 @@ hd_scored_model hd_inline_with_own_loss(hd_graph *to, const hd_model *model, con
         return scored;
     b->layer = "loss";
     if (model->emit_loss) {
-        scored.loss = model->emit_loss(model, b, scored.map, targets);
+        const hd_value *whole = hd_shard_undo(to, scored.map, &targets);
+        scored.loss = model->emit_loss(model, b, whole, targets);
         if (!b->training && hd_is_integer(hd_b_type(b, targets).dtype))
             scored.chosen = choose_classes(b, scored.map[graph->outputs[0].value]);
         return scored;
