@@ -16,7 +16,7 @@
 enum { EXIT_FAULT = 1, EXIT_USAGE = 2 };
 
 extern const command run_command, train_command, test_command, bench_command, info_command, convert_command;
-extern const command segment_command;
+extern const command segment_command, detect_command;
 extern const command sim_command, doctor_command;
 extern const command train_solver_command, test_net_command, time_command, convert_imageset_command,
     compute_image_mean_command;

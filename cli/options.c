@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "common.h"
 #include "ranks.h"
@@ -180,9 +181,24 @@ static bool take_option(const char *argument, const char *next) {
     known->flag->text = known->kind == OPTION_CHOICE ? choose(known, text) : text;
     if (known->kind == OPTION_LIST)
         append(known->flag, text);
-    else if (known->kind != OPTION_TEXT && known->kind != OPTION_CHOICE)
+    else if (known->kind != OPTION_TEXT && known->kind != OPTION_CHOICE && known->kind != OPTION_PAIRS)
         set_number(known, text);
     return !equals;
+}
+
+/* For an option whose first key has been taken. Further keys end at an option, a file or a last word. Returns
+ * how many of the words it used. */
+static int take_pairs(const option *known, int count, char *const words[]) {
+    for (int used = 0;; known->flag->text = words[used++]) {
+        const char *key = known->flag->text, *equals = strchr(key, '=');
+        if (!equals && (used == count || strncmp(words[used], "--", 2) == 0))
+            usage_error("--%s %s needs a value", known->name, key);
+        append(known->flag, lasting_text("%.*s", (int)strcspn(key, "="), key));
+        append(known->flag, equals ? equals + 1 : words[used++]);
+        if (used == count || words[used][0] == '-' || access(words[used], F_OK) == 0 ||
+            (!strchr(words[used], '=') && (used + 1 == count || strncmp(words[used + 1], "--", 2) == 0)))
+            return used;
+    }
 }
 
 void parse_arguments(const command *chosen, int count, char *const arguments[], const char *operands[]) {
@@ -193,9 +209,11 @@ void parse_arguments(const command *chosen, int count, char *const arguments[], 
         const char *argument = arguments[i];
         if (!options_ended && strcmp(argument, "--") == 0)
             options_ended = true;
-        else if (!options_ended && argument[0] == '-' && argument[1])
+        else if (!options_ended && argument[0] == '-' && argument[1]) {
             i += take_option(argument, i + 1 < count ? arguments[i + 1] : NULL);
-        else if (filled < MOST_OPERANDS && chosen->operands[filled])
+            if (find_option(argument)->kind == OPTION_PAIRS)
+                i += take_pairs(find_option(argument), count - i - 1, arguments + i + 1);
+        } else if (filled < MOST_OPERANDS && chosen->operands[filled])
             operands[filled++] = argument;
         else if (chosen->more_operands)
             append(chosen->more_operands, argument);

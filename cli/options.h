@@ -20,6 +20,7 @@ typedef enum option_kind {
     OPTION_SWITCH = 1,
     OPTION_TEXT,
     OPTION_LIST,   /* text that may be given again and again */
+    OPTION_PAIRS,  /* a list of keys and values in turn: KEY=VALUE, or KEY VALUE and perhaps more of those */
     OPTION_CHOICE, /* one of the words in `value`, which has bars between them */
     OPTION_INTEGER,
     OPTION_MAYBE_INTEGER, /* its value may be left out */

@@ -47,7 +47,8 @@ hardy_optional(CAIRO cairo libcairo2-dev "plots")
 hardy_optional(LMDB lmdb liblmdb-dev "LMDB databases")
 hardy_optional(LZ4 liblz4 liblz4-dev "Nippy files with LZ4")
 hardy_optional(LZMA liblzma liblzma-dev "Nippy files with LZMA2")
-hardy_optional(EXPAT expat libexpat1-dev "GEXF circuits")
+hardy_optional(EXPAT expat libexpat1-dev "GEXF circuits and Pascal VOC annotations")
+hardy_optional(YAML yaml-0.1 libyaml-dev "YAML settings of detectors")
 hardy_optional(ELF libelf libelf-dev "the doctor's reading of binaries")
 
 # nifti_clib has no pkg-config file, and Debian's CMake package for it names files that are not installed.

@@ -5,6 +5,7 @@
 #include "hardy/attr.h"
 #include "hardy/core.h"
 #include "hardy/data.h"
+#include "hardy/detect.h"
 #include "hardy/doctor.h"
 #include "hardy/eager.h"
 #include "hardy/eager_ops.h"

@@ -50,6 +50,13 @@ static inline void hd_canvas_line(hd_canvas *canvas, hd_box span, double thickne
     hd_canvas_stroke(canvas, thickness, colour);
 }
 
+/* Bright enough to lie over a picture. Classes count from 1. */
+static inline uint32_t hd_class_colour(size_t number) {
+    static const uint32_t colours[] = {0xff5a36, 0x1fa2ff, 0x34d058, 0xffd21f,
+                                       0xc061ff, 0x14e0d0, 0xff6fb5, 0xa3e635};
+    return colours[(number - 1) % HD_COUNT(colours)];
+}
+
 /* From `from` at 0 to `to` at 1. */
 static inline uint32_t hd_blend(uint32_t from, uint32_t to, double share) {
     uint32_t colour = 0;

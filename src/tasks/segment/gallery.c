@@ -34,12 +34,6 @@ struct hd_gallery {
     bool has_truth;
 };
 
-static uint32_t colour_of(size_t structure) {
-    static const uint32_t colours[] = {0xff5a36, 0x1fa2ff, 0x34d058, 0xffd21f,
-                                       0xc061ff, 0x14e0d0, 0xff6fb5, 0xa3e635};
-    return colours[(structure - 1) % HD_COUNT(colours)];
-}
-
 /* The three volumes, with their axes running to the patient's left, back and feet. */
 typedef struct hanging {
     hd_view scan, mask, truth;
@@ -108,7 +102,7 @@ static hd_status take_slice(const hanging *h, int plane, hd_arena *arena, slice 
         double light = h->white > h->black ? (hd_get_real(&h->scan, at) - h->black) / (h->white - h->black) : 0;
         uint16_t structure = (uint16_t)hd_get_integer(&h->mask, at);
         s->colours[i] = hd_blend(0, HD_PAPER, fmin(fmax(light, 0), 1));
-        s->colours[i] = structure ? hd_blend(s->colours[i], colour_of(structure), 0.38) : s->colours[i];
+        s->colours[i] = structure ? hd_blend(s->colours[i], hd_class_colour(structure), 0.38) : s->colours[i];
         s->truth[i] = h->truth.storage ? (uint16_t)hd_get_integer(&h->truth, at) : 0;
     }
     return HD_OK;
@@ -179,7 +173,7 @@ static void outline(hd_canvas *canvas, const slice *s, hd_box box) {
             double from[2] = {box.x + (double)index[0] * step[0], box.y + (double)index[1] * step[1]};
             from[axis] += way > 0 ? step[axis] - thickness / 2 : thickness / 2;
             hd_canvas_line(canvas, (hd_box){from[0], from[1], axis ? step[0] : 0, axis ? 0 : step[1]},
-                           thickness, colour_of(s->truth[i]));
+                           thickness, hd_class_colour(s->truth[i]));
         }
     }
 }
@@ -221,7 +215,7 @@ static void draw_key(hd_canvas *canvas, const page *p) {
     double x = MARGIN;
     for (size_t k = 1; k < p->classes && k <= MOST_NAMED && x < p->width - 420; k++) {
         snprintf(text, sizeof text, "class %zu", k);
-        hd_canvas_box(canvas, (hd_box){x, y - 5, 10, 10}, colour_of(k));
+        hd_canvas_box(canvas, (hd_box){x, y - 5, 10, 10}, hd_class_colour(k));
         x += 32 + hd_canvas_text(canvas, x + 15, y, style, p->names && p->names[k] ? p->names[k] : text);
     }
     int length =

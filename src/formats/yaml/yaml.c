@@ -1,0 +1,133 @@
+#include "formats/yaml/yaml.h"
+
+#include "base/error.h"
+#include "formats/text/text.h"
+
+#if HD_HAVE_YAML
+
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+#include <yaml.h>
+
+/* An alias may lead to itself, or a few of them to a vast tree. */
+enum { DEEPEST = 64, MOST_NODES = 1 << 20 };
+
+typedef struct reader {
+    yaml_document_t document;
+    size_t nodes;
+} reader;
+
+static bool is_among(const char *text, const char *const words[]) {
+    while (*words && strcasecmp(text, *words) != 0)
+        words++;
+    return *words != NULL;
+}
+
+static json_t *scalar_value(const yaml_node_t *node) {
+    const char *text = (const char *)node->data.scalar.value;
+    if (node->data.scalar.style != YAML_PLAIN_SCALAR_STYLE)
+        return json_stringn(text, node->data.scalar.length);
+    if (is_among(text, (const char *[]){"", "~", "null", NULL}))
+        return json_null();
+    if (is_among(text, (const char *[]){"true", "yes", "on", NULL}))
+        return json_true();
+    if (is_among(text, (const char *[]){"false", "no", "off", NULL}))
+        return json_false();
+    char *end;
+    double number = hd_parse_double(text, &end);
+    if (*end || !isfinite(number))
+        return json_string(text);
+    return strpbrk(text, ".eE") || fabs(number) > 0x1p53 ? json_real(number) : json_integer((json_int_t)number);
+}
+
+static hd_status convert(reader *r, int index, int depth, json_t **out, hd_error **err);
+
+/* Takes the value. */
+static hd_status add_pair(json_t *object, const yaml_node_t *key, json_t *value, hd_error **err) {
+    if (key->type != YAML_SCALAR_NODE) {
+        json_decref(value);
+        return hd_fail(err, HD_E_FORMAT, "line %zu: a key must be a plain name", key->start_mark.line + 1);
+    }
+    const char *name = (const char *)key->data.scalar.value;
+    if (strcmp(name, "<<") != 0)
+        return json_object_set_new(object, name, value) == 0 ? HD_OK : hd_fail_memory(err);
+    bool merged = true, is_list = json_is_array(value);
+    for (size_t i = 0; i < (is_list ? json_array_size(value) : 1); i++)
+        merged &= json_object_update_missing(object, is_list ? json_array_get(value, i) : value) == 0;
+    json_decref(value);
+    return merged ? HD_OK
+                  : hd_fail(err, HD_E_FORMAT, "line %zu: only maps can be merged", key->start_mark.line + 1);
+}
+
+static hd_status fill(reader *r, const yaml_node_t *node, int depth, json_t *into, hd_error **err) {
+    json_t *value;
+    if (node->type == YAML_SEQUENCE_NODE) {
+        for (const int *item = node->data.sequence.items.start; item < node->data.sequence.items.top; item++) {
+            HD_TRY(convert(r, *item, depth + 1, &value, err));
+            if (json_array_append_new(into, value) != 0)
+                return hd_fail_memory(err);
+        }
+    } else if (node->type == YAML_MAPPING_NODE) {
+        for (const yaml_node_pair_t *p = node->data.mapping.pairs.start; p < node->data.mapping.pairs.top;
+             p++) {
+            HD_TRY(convert(r, p->value, depth + 1, &value, err));
+            HD_TRY(add_pair(into, yaml_document_get_node(&r->document, p->key), value, err));
+        }
+    }
+    return HD_OK;
+}
+
+static hd_status convert(reader *r, int index, int depth, json_t **out, hd_error **err) {
+    const yaml_node_t *node = yaml_document_get_node(&r->document, index);
+    if (node && (depth > DEEPEST || ++r->nodes > MOST_NODES))
+        return hd_fail(err, HD_E_FORMAT, "line %zu: it is nested too deeply, or its aliases have no end",
+                       node->start_mark.line + 1);
+    json_t *value = !node                              ? json_null()
+                    : node->type == YAML_SEQUENCE_NODE ? json_array()
+                    : node->type == YAML_MAPPING_NODE  ? json_object()
+                                                       : scalar_value(node);
+    hd_status status = !value ? hd_fail_memory(err) : node ? fill(r, node, depth, value, err) : HD_OK;
+    if (status == HD_OK)
+        *out = value;
+    else
+        json_decref(value);
+    return status;
+}
+
+static hd_status parse(const hd_buffer *text, json_t **out, hd_error **err) {
+    yaml_parser_t parser;
+    reader r = {0};
+    if (!yaml_parser_initialize(&parser))
+        return hd_fail_memory(err);
+    yaml_parser_set_input_string(&parser, (const unsigned char *)hd_buffer_text(text), text->size);
+    hd_status status;
+    if (yaml_parser_load(&parser, &r.document)) {
+        status = convert(&r, 1, 0, out, err);
+        yaml_document_delete(&r.document);
+    } else {
+        status = hd_fail(err, HD_E_FORMAT, "line %zu: this is not valid YAML: %s", parser.problem_mark.line + 1,
+                         parser.problem ? parser.problem : "memory ran out");
+    }
+    yaml_parser_delete(&parser);
+    return status;
+}
+
+#else
+
+static hd_status parse(const hd_buffer *text, json_t **out, hd_error **err) {
+    (void)text, (void)out;
+    return hd_fail(err, HD_E_UNSUPPORTED,
+                   "this build of Hardy cannot read YAML; install libyaml-dev and build again");
+}
+
+#endif
+
+hd_status hd_yaml_load(const char *path, json_t **out, hd_error **err) {
+    *out = NULL;
+    hd_buffer text = {0};
+    HD_TRY(hd_read_text(path, &text, err));
+    hd_status status = parse(&text, out, err);
+    hd_buffer_free(&text);
+    return hd_error_within(err, status, "%s", path);
+}
