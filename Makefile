@@ -15,7 +15,7 @@ compile = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS) >/dev/null 
 
 .PHONY: all demo test test-sanitized test-threads test-emulated test-conformance test-wheel test-full lint format \
         ptx test-ptx \
-        bench bench-eager bench-resources bench-caffe bench-chainer bench-sim acceptance acceptance-caffe expected-chainer clean
+        bench bench-eager bench-resources bench-caffe bench-chainer bench-sim bench-ranks acceptance acceptance-caffe expected-chainer clean
 
 all:
 	@$(call compile,$(BUILD))
@@ -125,6 +125,12 @@ bench-sim:
 	@$(call compile,$(BUILD),$(WITH_PYTHON),hardy_python)
 	@tools/environment $(ENVIRONMENTS)/brian bench/sim-requirements.txt
 	PYTHONPATH=$(BUILD)/python $$(tools/find-python) bench/sim.py --brian $(ENVIRONMENTS)/brian/bin/python $(ARGS)
+
+# Two ranks beside one, and what that predicts for more machines.
+bench-ranks:
+	@tools/packages build test
+	@$(call compile,$(BUILD),,hardy_cli)
+	$$(tools/find-python) -B bench/ranks.py --hardy $(BUILD)/hardy $(ARGS)
 
 # Renews what tests/python/test_programs.py expects, and the list of names, from Chainer itself.
 expected-chainer:

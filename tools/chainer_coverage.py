@@ -11,7 +11,7 @@ MODULES = """chainer .functions .links .initializers .optimizers .optimizer_hook
 HEAD = """# Coverage of Chainer 7.8.1
 
 The public functions and classes of each module, and those that Hardy lacks. The packages `distributions`,
-`link_hooks`, `exporters`, ChainerX and ChainerMN are absent as a whole.
+`link_hooks`, `exporters` and ChainerX are absent as a whole. ChainerMN is in [distributed.md](distributed.md).
 `tools/chainer_coverage.py` prints this page.
 
 | Module | Hardy has | Hardy lacks |
