@@ -138,6 +138,27 @@ static void a_models_own_loss_is_that_of_the_whole_batch(void **state) {
     }
 }
 
+/* As a file's own may be: a term of the weights over the batch's size, and another that pairs samples. */
+static hd_value loss_of_a_file(const hd_model *model, hd_builder *b, const hd_value map[], hd_value targets) {
+    hd_value x = map[model->graph->inputs[0].value],
+             weights = map[hd_graph_find(model->graph, "linear1.weight")];
+    hd_value scores = map[model->graph->outputs[0].value], terms[2];
+    terms[0] = hd_b_scale(b, mean_of_squares(b, weights, HD_NONE), 1 / (double)hd_b_type(b, x).dims[0]);
+    terms[1] = softmax_across_samples(b, scores, targets);
+    return HD_APPLY(b, add, terms[0], terms[1]);
+}
+
+static void a_loss_outside_the_graph_sees_the_whole_batch(void **state) {
+    (void)state;
+    fixture both[2];
+    for (int i = 0; i < 2; i++) {
+        both[i] = set_up("{'input': [5], 'layers': [{'type': 'linear', 'units': 4, 'bias': false}]}",
+                         OPTIONS(.optimizer = "sgd", .lr = 0.1, .loss = "own"), 1);
+        both[i].model->emit_loss = loss_of_a_file;
+    }
+    compare_and_tear_down(&both[0], &both[1], HD_TYPE(HD_FLOAT32, BATCH, FEATURES));
+}
+
 static void the_last_layers_are_summed_while_backward_reaches_the_first(void **state) {
     (void)state;
     fixture f =
@@ -196,6 +217,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gradients_on_a_device_pass_through_the_host),
         cmocka_unit_test(a_models_own_loss_is_that_of_the_whole_batch),
+        cmocka_unit_test(a_loss_outside_the_graph_sees_the_whole_batch),
         cmocka_unit_test(the_last_layers_are_summed_while_backward_reaches_the_first)};
     return cmocka_run_group_tests(tests, NULL, NULL) || hd_ranks_leave(ranks, NULL) != HD_OK ||
            hd_memory_live_blocks() != before;
