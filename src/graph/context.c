@@ -1,6 +1,7 @@
 #include "graph/context.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 #include "base/cpu.h"
 #include "base/error.h"
@@ -11,11 +12,13 @@
 
 static hd_status find_gpu(hd_context *context, const hd_context_options *options, hd_error **err) {
     hd_gpu *gpu;
-    HD_TRY(hd_gpu_select(options->device ? options->device : getenv("HARDY_DEVICE"), context, &gpu, err));
+    const char *device = options->device ? options->device : getenv("HARDY_DEVICE");
+    HD_TRY(hd_gpu_select(device, context, &gpu, err));
     if (gpu) {
         gpu->backend.choose = hd_gpu_choose;
         gpu->direct_convolution = options->direct_convolution != 0;
         context->backend = &gpu->backend;
+        context->device_is_automatic = !device || strcasecmp(device, gpu->backend.name) != 0;
     }
     return HD_OK;
 }
