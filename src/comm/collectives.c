@@ -82,9 +82,3 @@ hd_status hd_ranks_receive(hd_ranks *ranks, uint32_t from, uint32_t tag, void *b
                            hd_error **err) {
     return run_with(ranks, HD_TRANSFER_RECEIVE, from, tag, bytes, count, err);
 }
-
-hd_shard hd_shard_of(const hd_ranks *ranks, int64_t whole) {
-    int64_t rank = ranks ? ranks->info.rank : 0, parts = ranks ? ranks->info.ranks : 1;
-    int64_t least = whole / parts, larger = whole % parts, count = least + (rank < larger);
-    return (hd_shard){count ? rank * least + hd_min(rank, larger) : 0, count, whole};
-}

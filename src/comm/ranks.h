@@ -55,8 +55,11 @@ typedef struct hd_shard {
     int64_t first, count, whole;
 } hd_shard;
 
-/* In order of rank, as even as can be. An empty one begins at 0. */
+/* shards.c. In order of rank, as even as can be. An empty one begins at 0. */
 hd_shard hd_shard_of(const hd_ranks *ranks, int64_t whole);
+
+/* For the usual size of a run's batches. */
+void hd_warn_of_idle_ranks(const hd_context *context, int64_t batch);
 
 /* A rank with no sample still meets the others within a step, so it computes on the first, and that counts for
  * nothing. */

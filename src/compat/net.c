@@ -93,6 +93,7 @@ static hd_status find_shard(hd_net *net, hd_error **err) {
                            "layers '%s' and '%s' differ in batch_size, so ranks cannot divide them alike; make "
                            "them equal, or use one process",
                            readers[0].name, readers[i].name);
+    hd_warn_of_idle_ranks(net->model->context, net->shard.whole);
     return hd_shard_mark(net->shard, &net->feed[1 + net->input_count], err);
 }
 

@@ -223,6 +223,7 @@ static hd_status prepare(fitting *run, hd_error **err) {
         HD_TRY(hd_trainer_check_data(trainer, run->dataset, run->held_out, &loss, err));
     run->samples = hd_dataset_count(run->dataset, HD_PART_TRAINING);
     HD_TRY(measure_run(run, err));
+    hd_warn_of_idle_ranks(trainer->model->context, run->batch);
     HD_TRY(check_same_data(run, err));
     trainer->options.loss = hd_loss_name(loss.kind);
     HD_TRY(hd_trainer_require_same(trainer, (uint64_t)run->samples, "numbers of training samples", err));

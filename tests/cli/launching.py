@@ -15,6 +15,8 @@ needs_mpi = pytest.mark.skipif(
 )
 
 SHARED_MEMORY = {"btl": "self,vader", "oob_tcp_if_include": "lo"}
+# After a failure mpirun would give the other ranks two seconds.
+HASTY = SHARED_MEMORY | {"odls_base_sigkill_timeout": "0"}
 
 
 def mpirun(settings: dict[str, str] = SHARED_MEMORY) -> list[str]:
@@ -25,7 +27,7 @@ def mpirun(settings: dict[str, str] = SHARED_MEMORY) -> list[str]:
 
 
 def launch(*words: object, status: int = 0, start: list[str] | None = None) -> subprocess.CompletedProcess[str]:
-    command = ["timeout", "100", *(start or mpirun()), *map(str, words)]
+    command = ["timeout", "100", *(start or mpirun(HASTY)), *map(str, words)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == status, done.stderr
     return done

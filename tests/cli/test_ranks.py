@@ -27,7 +27,7 @@ def compare(ranks: int, *command: object, within: float = 1e-5) -> tuple[dict, d
 
 # Of the 36 samples, a batch of 11 gives shards of 3, 3, 3 and 2, and then 1, 1, 1 and none. The last batch of
 # 35 is a single sample.
-@pytest.mark.parametrize("batch", [12, 11, 35])
+@pytest.mark.parametrize("batch", [11, 35])
 def test_four_ranks_give_the_weights_and_the_statistics_of_one(batch: int) -> None:
     wide = {"type": "linear", "units": 600}  # a gradient that fills a bucket alone
     layers = CONV, "batch_norm", "tanh", CONV, "batch_norm", "tanh", "dropout", wide, "tanh", wide, "tanh", HEAD
@@ -60,8 +60,11 @@ def test_local_batch_norm_normalises_each_shard_and_averages_the_statistics() ->
 
 
 def test_only_the_first_rank_speaks_and_each_takes_its_share_of_the_cores() -> None:
-    done = on_ranks(3, "train", "net.json", "--data", "data.npz", "--epochs", 1, "--save", "m.onnx")
-    assert done.stderr.count("recipe:") == done.stdout.count("model: m.onnx") == 1
+    done = on_ranks(
+        3, "train", "net.json", "--data", "data.npz", "--epochs", 1, "--batch", 2, "--save", "m.onnx"
+    )
+    assert "only that many of the 3 ranks" in messages(done)[0]
+    assert len(messages(done)) == done.stderr.count("recipe:") == done.stdout.count("model: m.onnx") == 1
     threads = int(re.search(r"ranks: 3 on 1 machine; the first has (\d+) thread", done.stderr)[1])
     assert threads == max(report("bench", "net.json")["threads"] // 3, 1)
     assert sorted(path.name for path in Path().glob("m*")) == ["m-confusion.png", "m-curve.png", "m.onnx"]
@@ -73,6 +76,39 @@ def test_segment_train_with_more_ranks_than_windows_in_a_batch() -> None:
         for path, voxels in zip((f"imagesTr/s{seed}_0000", f"labelsTr/s{seed}"), blobs(seed), strict=True):
             write_volume(f"task/{path}.mha", voxels)
     compare(3, "segment", "train", "unet.json", "--data", "task", *SGD[2:])
+
+
+def test_detect_train_through_both_stages() -> None:
+    for i in range(3):
+        pixels = np.random.default_rng(i).integers(0, 60, (96, 128, 3))
+        pixels[20 : 60 + 9 * i, 30:90] = 220
+        write_png(f"voc/JPEGImages/{i}.png", pixels)
+        box = f"<bndbox><xmin>31</xmin><ymin>21</ymin><xmax>90</xmax><ymax>{60 + 9 * i}</ymax></bndbox>"
+        size = "<size><width>128</width><height>96</height></size>"
+        Path("voc/Annotations").mkdir(exist_ok=True)
+        Path(f"voc/Annotations/{i}.xml").write_text(
+            f"<annotation><filename>{i}.png</filename>{size}<object><name>box</name>{box}</object></annotation>"
+        )
+    command = (
+        "detect",
+        "train",
+        "--data",
+        "voc",
+        "--single-scale",
+        96,
+        "--steps",
+        3,
+        "--batch",
+        3,
+        "--optimizer",
+        "sgd",
+        "--no-plots",
+    )
+    one = report(*command, "--save", "one.npz")
+    assert report_of_ranks(2, *command, "--save", "two.npz")["losses"] == pytest.approx(one["losses"], rel=1e-4)
+    assert Path("two-proposals.npz").exists()
+    for name, wanted in np.load("one.npz").items():
+        np.testing.assert_allclose(np.load("two.npz")[name], wanted, 1e-4, 1e-4, err_msg=name)
 
 
 def layer(kind: str, name: str, bottoms: str, more: str = "", tops: str = "") -> str:

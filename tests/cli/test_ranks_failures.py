@@ -25,8 +25,15 @@ def test_without_the_module_a_launched_program_says_so(monkeypatch: pytest.Monke
     assert report(*TRAIN, "--steps", 1)["ranks"] == 1
 
 
+def is_running(pid: Path) -> bool:
+    try:
+        return "zombie" not in Path("/proc", pid.read_text().strip(), "status").read_text()
+    except OSError:
+        return False
+
+
 def signal_a_rank(rank: int, number: int) -> tuple[subprocess.CompletedProcess[str], float]:
-    """Of three, once they are saving a checkpoint at every step. Gives the seconds until the job has ended."""
+    """Of three, once they are saving a checkpoint at every step. Gives the seconds until all have ended."""
     noting = ["sh", "-c", 'echo $$ > pid$OMPI_COMM_WORLD_RANK; exec "$@"', "sh"]
     words = ["timeout", 100, *mpirun(), "-n", 3, *noting, PROGRAM, *ENDLESS, "--checkpoint-every", 1, "--quiet"]
     with subprocess.Popen(list(map(str, words)), stderr=subprocess.PIPE, text=True) as job:
@@ -36,10 +43,9 @@ def signal_a_rank(rank: int, number: int) -> tuple[subprocess.CompletedProcess[s
         os.kill(int(Path(f"pid{rank}").read_text()), number)
         sent = time.monotonic()
         errors = job.communicate()[1]
+    while any(map(is_running, Path().glob("pid?"))) and time.monotonic() - sent < 20:
+        time.sleep(0.02)
     seconds = time.monotonic() - sent
-    for pid in Path().glob("pid?"):
-        status = Path("/proc", pid.read_text().strip(), "status")
-        assert not status.exists() or "zombie" in status.read_text()
     return subprocess.CompletedProcess(words, job.returncode, "", errors), seconds
 
 
@@ -87,7 +93,7 @@ def test_bad_input_on_one_rank_is_told_once_with_its_rank() -> None:
             write_png(f"{folder}/pictures/{'ab'[i % 2]}/{i}.png", np.full((6, 6, 3), 30 * i))
     for path in Path("other/pictures/b").iterdir():
         path.write_bytes(path.read_bytes()[:50])
-    (message,) = in_two_folders("train", "net.json", "--data", "pictures", "--batch", 1, "--no-plots")
+    (message,) = in_two_folders("train", "net.json", "--data", "pictures", "--batch", 2, "--no-plots")
     assert message.startswith("hardy: rank 1: ") and "pictures/b/" in message
 
     np.savez("other/data.npz", **{name: array[:-3] for name, array in np.load("data.npz").items()})

@@ -24,7 +24,8 @@ needs_mpi = pytest.mark.skipif(
     reason="this needs openmpi-bin, and a build with libopenmpi-dev",
 )
 MPIRUN = "timeout 100 mpirun --allow-run-as-root --oversubscribe --bind-to none --mca mpi_yield_when_idle 1"
-MPIRUN += " --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo -n"
+MPIRUN += " --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo"
+MPIRUN += " --mca odls_base_sigkill_timeout 0 -n"
 
 
 @pytest.fixture(autouse=True)
