@@ -17,6 +17,9 @@ foreach(source ${test_sources})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endforeach()
 
+add_executable(sniper_chips conformance/sniper_chips.c)
+target_link_libraries(sniper_chips PRIVATE hardy_testing)
+
 add_test(NAME cli COMMAND sh -c "\"$(tools/find-python)\" -m pytest -q -p no:cacheprovider tests/cli"
          WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(cli PROPERTIES TIMEOUT 600 ENVIRONMENT "HARDY=$<TARGET_FILE:hardy_cli>;PYTHONDONTWRITEBYTECODE=1")

@@ -67,6 +67,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from hardy import backend as backend
     from hardy import cuda as cuda
+    from hardy import detect as detect
     from hardy import functions as functions
     from hardy import initializers as initializers
     from hardy import links as links

@@ -175,5 +175,6 @@ int hp_add_nets(PyObject *module);
 int hp_add_files(PyObject *module);
 int hp_add_circuits(PyObject *module);
 int hp_add_ranks(PyObject *module);
+int hp_add_boxes(PyObject *module);
 
 #endif

@@ -9,7 +9,7 @@
 enum { LEAST_SIDE = 10, ANCHOR_OVERHANG = 32 };
 
 static double into_chip(double x, double corner, double scale) {
-    float moved = (float)(x - corner / scale) * (float)scale;
+    float moved = ((float)x - (float)(corner / scale)) * (float)scale;
     return hd_between(rintf(moved), 0, HD_CHIP_SIDE - 1);
 }
 
