@@ -39,6 +39,11 @@
            result
            (object-array (map #(if (instance? Handle %) (.pointer ^Handle %) %) args))))
 
+(defn handle
+  "Takes over an address that a function has written. `kind` is as in hd_KIND_release."
+  ^Closeable [kind address]
+  (Handle. (Pointer. (long address)) (str "hd_" kind "_release")))
+
 (def ^:private statuses
   [nil :argument :shape :format :unsupported :memory :io :device :cancelled :numeric])
 
@@ -48,13 +53,8 @@
   (let [slot (long-array 1)
         status (apply invoke Integer function (concat args [slot]))]
     (when-not (zero? status)
-      (with-open [error (Handle. (Pointer. (aget slot 0)) "hd_error_release")]
+      (with-open [error (handle "error" (aget slot 0))]
         (throw (ex-info (invoke String "hd_error_message" error) {:status (get statuses status status)}))))))
-
-(defn handle
-  "Takes over an address that a function has written. `kind` is as in hd_KIND_release."
-  ^Closeable [kind address]
-  (Handle. (Pointer. (long address)) (str "hd_" kind "_release")))
 
 (defn create
   "Calls a function whose next argument receives a new handle of this kind."
