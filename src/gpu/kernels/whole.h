@@ -8,7 +8,7 @@
 /* clang-format off */
 #define HD_WHOLE_FUNCTIONS(X) \
     X(add, (uint64_t)a + (uint64_t)b) X(sub, (uint64_t)a - (uint64_t)b) X(mul, (uint64_t)a * (uint64_t)b) \
-    X(neg, 0 - (uint64_t)a) X(abs, a < 0 ? 0 - (uint64_t)a : (uint64_t)a) X(max, max(a, b)) X(min, min(a, b)) \
+    X(neg, 0 - (uint64_t)a) X(abs, max(a, (int64_t)(0 - (uint64_t)a))) X(max, max(a, b)) X(min, min(a, b)) \
     X(equal, a == b) X(greater, a > b) X(less, a < b) X(greater_or_equal, a >= b) X(less_or_equal, a <= b) \
     X(bitwise_and, a & b) X(bitwise_or, a | b) X(bitwise_xor, a ^ b) X(where, a ? b : c) \
     X(clip, min(max(a, b), c)) X(cast, a)
