@@ -14,7 +14,7 @@ compile = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS) >/dev/null 
           cmake --build $(1) --parallel $(JOBS) $(if $(3),--target $(3))
 
 .PHONY: all demo test test-sanitized test-threads test-emulated test-conformance test-wheel test-full lint format \
-        ptx test-ptx \
+        ptx test-ptx test-cuda \
         bench bench-eager bench-resources bench-caffe bench-chainer bench-sim bench-ranks acceptance acceptance-caffe expected-chainer clean
 
 all:
@@ -75,7 +75,14 @@ test-ptx:
 	cmake -DSCRATCH=$(BUILD)/ptx -DCHECK=ON -P cmake/ptx.cmake
 	tools/check-toolkit $(ARCHS)
 
-test-full: test test-ptx test-wheel test-conformance test-sanitized test-threads test-emulated
+# The tests of the GPU's kernels again: as PTX, through the CUDA host code and a double of the driver.
+test-cuda:
+	@tools/packages build test
+	@$(call compile,$(BUILD),-DHARDY_TESTS=ON $(WITH_PYTHON))
+	cd $(BUILD) && HARDY_TEST_GPU=cuda HARDY_CUDNN=0 LD_LIBRARY_PATH=$$PWD/tests/doubles/cuda \
+	    ctest --parallel $(JOBS) --output-on-failure -R '^gpu\.'
+
+test-full: test test-ptx test-cuda test-wheel test-conformance test-sanitized test-threads test-emulated
 
 lint:
 	@tools/packages build test lint

@@ -2,9 +2,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common.h"
+#include "self_test.h"
 
-static flag log_file, binary_file, probe_seconds;
+static flag log_file, binary_file, probe_seconds, self_test, quick;
 
 static const option options[] = {
     {"log", OPTION_TEXT, &log_file, "FILE", "the log of a failed build or run; - is standard input", 0, 0},
@@ -12,11 +12,12 @@ static const option options[] = {
      0},
     {"probe-seconds", OPTION_REAL, &probe_seconds, "X",
      "how long a vendor's library has to answer (default 20)", 0.001, 3600},
+    {"self-test", OPTION_SWITCH, &self_test,
+     .help = "check each of the device's kernels against the CPU, and time it"},
+    {"quick", OPTION_SWITCH, &quick, .help = "give the self-test small layers alone"},
     {0}};
 
 static hd_diagnosis *diagnose(void) {
-    if (log_file.given && binary_file.given)
-        usage_error("give --log or --binary, not both");
     hd_diagnosis *diagnosis;
     hd_doctor_options settings = {.struct_size = sizeof settings,
                                   .probe_ms = (uint32_t)(probe_seconds.real * 1000)};
@@ -100,6 +101,14 @@ static json_t *report_findings(const hd_diagnosis *diagnosis) {
 
 static void run_doctor(const char *const operands[]) {
     (void)operands;
+    if (log_file.given && binary_file.given)
+        usage_error("give --log or --binary, not both");
+    if (self_test.given ? log_file.given || binary_file.given : quick.given)
+        usage_error(self_test.given ? "--self-test takes no file" : "--quick goes with --self-test");
+    if (self_test.given) {
+        run_self_test(quick.given);
+        return;
+    }
     hd_diagnosis *diagnosis = diagnose();
     const char *alternative = hd_diagnosis_alternative(diagnosis);
     json_t *report = json_object();
@@ -119,7 +128,7 @@ static void run_doctor(const char *const operands[]) {
 const command doctor_command = {
     .name = "doctor",
     .summary = "name the cause of a broken GPU stack, from this machine, a binary or a log",
-    .usage = "hardy doctor [--log FILE | --binary FILE]",
+    .usage = "hardy doctor [--log FILE | --binary FILE | --self-test]",
     .about = "Lists this machine's driver, GPUs, CUDA toolkits, cuDNN and compilers, and each mismatch with "
              "its fix.\n"
              "With --log or --binary it examines that file instead. It changes nothing and uses no network.",

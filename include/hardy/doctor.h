@@ -1,5 +1,6 @@
-/* Diagnosis of a broken GPU stack, from this machine, a binary or a log. Nothing is changed, and no network is
- * used. All text in a diagnosis is safe to print, is never NULL, and lasts until the diagnosis is released. */
+/* Diagnosis of a broken GPU stack, from this machine, a binary or a log, and the self-test of a device. Nothing
+ * is changed, and no network is used. All text in a diagnosis is safe to print, is never NULL, and lasts until
+ * the diagnosis is released. */
 #ifndef HARDY_DOCTOR_H
 #define HARDY_DOCTOR_H
 
@@ -60,6 +61,31 @@ typedef struct hd_component {
 HD_API size_t hd_diagnosis_component_count(const hd_diagnosis *diagnosis);
 HD_API hd_status hd_diagnosis_get_component(const hd_diagnosis *diagnosis, size_t index,
                                             hd_component *component, hd_error **err);
+
+/* One result of a self-test. Its texts last until the callback returns. */
+typedef struct hd_self_test_row {
+    uint32_t struct_size;
+    /* In this order: the "device"; each "case" that was timed or has failed; and on a GPU each "kernel". */
+    const char *kind;
+    const char *name;
+    const char *failure;       /* empty if it has passed */
+    const char *text;          /* all this as a line of a table, after any heading that is due */
+    uint64_t cases;            /* in which a kernel ran */
+    double difference;         /* the largest from the CPU's results, over the largest of those */
+    double seconds;            /* of a case, or of a kernel's longest launch; 0 if it was not timed */
+    double cpu_seconds, flops; /* of a case */
+} hd_self_test_row;
+
+typedef struct hd_self_test_options {
+    uint32_t struct_size;
+    uint32_t quick; /* not 0: small layers, as any device but a real GPU gets */
+    void (*on_row)(void *user, const hd_self_test_row *row);
+    void *user;
+} hd_self_test_options;
+
+/* Checks every kernel of the context's device against the CPU's, and times it. HD_E_DEVICE if any row has
+ * failed. No other thread may use the context meanwhile. */
+HD_API hd_status hd_self_test(hd_context *context, const hd_self_test_options *options, hd_error **err);
 
 HD_END_C
 #endif

@@ -22,6 +22,12 @@ enum {
 
 typedef enum hd_gpu_api { HD_GPU_CUDA, HD_GPU_OPENCL } hd_gpu_api;
 
+/* Is told of each launch, which is then waited for and timed. */
+typedef struct hd_gpu_watcher {
+    void (*on_launch)(void *user, const char *program, const char *name, double seconds);
+    void *user;
+} hd_gpu_watcher;
+
 typedef struct hd_gpu {
     hd_device device;
     hd_backend backend; /* its name, "cuda" or "opencl", and its device are set; `choose` is for backend.h */
@@ -36,6 +42,10 @@ typedef struct hd_gpu {
     /* Its context's wishes. */
     hd_context listener; /* for hd_warn alone */
     bool direct_convolution;
+
+    /* For the self-test, which has the GPU to itself. */
+    hd_gpu_watcher *watcher;
+    bool avoids_cudnn;
 } hd_gpu;
 
 /* The best device of this kind. The error says why there is none. */
@@ -109,7 +119,7 @@ typedef struct hd_size_text {
 /* "1.5 GiB" */
 hd_size_text hd_gpu_size_text(int64_t bytes);
 
-/* Whether a kernel of hd_gpu_program_at(program) has been launched. */
-bool hd_gpu_has_run(hd_gpu *gpu, size_t program, const char *name);
+/* Starts cuDNN if that has not been tried, and says whether it is in use. */
+bool hd_gpu_has_cudnn(hd_gpu *gpu);
 
 #endif

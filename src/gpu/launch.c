@@ -1,6 +1,7 @@
 /* Loading programs, and launching their kernels. */
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "gpu/runtime.h"
@@ -9,7 +10,7 @@ struct hd_gpu_kernel {
     hd_gpu_kernel *next;
     hd_runtime *owner;
     void *function;
-    atomic_bool has_run;
+    const char *program;
     char name[];
 };
 
@@ -48,6 +49,7 @@ static hd_status find_in(hd_runtime *self, size_t index, const char *name, hd_gp
     }
     memcpy(kernel->name, name, strlen(name) + 1);
     kernel->owner = self;
+    kernel->program = source->name;
     kernel->next = program->kernels;
     *out = program->kernels = kernel;
     return HD_OK;
@@ -84,6 +86,20 @@ static hd_status gather(const hd_gpu *gpu, const hd_gpu_arg args[], size_t count
     return HD_OK;
 }
 
+static hd_status launch(const hd_gpu_kernel *kernel, hd_gpu_grid grid, const hd_gpu_params *params,
+                        hd_error **err) {
+    hd_driver *driver = kernel->owner->driver;
+    const hd_gpu_watcher *watcher = kernel->owner->gpu.watcher;
+    if (!watcher)
+        return driver->launch(driver, kernel->function, grid, params, err);
+    HD_TRY(driver->wait(driver, err));
+    double start = hd_now();
+    HD_TRY(driver->launch(driver, kernel->function, grid, params, err));
+    hd_status status = driver->wait(driver, err);
+    watcher->on_launch(watcher->user, kernel->program, kernel->name, hd_now() - start);
+    return status;
+}
+
 hd_status hd_gpu_launch(hd_gpu_kernel *kernel, hd_gpu_grid grid, const hd_gpu_arg args[], size_t count,
                         hd_error **err) {
     hd_runtime *self = kernel->owner;
@@ -98,19 +114,7 @@ hd_status hd_gpu_launch(hd_gpu_kernel *kernel, hd_gpu_grid grid, const hd_gpu_ar
         status =
             hd_fail(err, HD_E_UNSUPPORTED, "%lld x %lld x %lld blocks of %d threads are more than a GPU takes",
                     (long long)grid.x, (long long)grid.y, (long long)grid.z, grid.threads);
-    kernel->has_run = true;
     if (status == HD_OK)
-        status = HD_LOCKED(self, err, self->driver->launch(self->driver, kernel->function, grid, &params, err));
+        status = HD_LOCKED(self, err, launch(kernel, grid, &params, err));
     return hd_error_within(err, status, "kernel %s", kernel->name);
-}
-
-bool hd_gpu_has_run(hd_gpu *gpu, size_t program, const char *name) {
-    hd_runtime *self = (hd_runtime *)gpu;
-    if (hd_runtime_enter(self, NULL) != HD_OK)
-        return false;
-    const hd_gpu_kernel *kernel = self->programs[program].kernels;
-    while (kernel && strcmp(kernel->name, name) != 0)
-        kernel = kernel->next;
-    hd_runtime_leave(self, HD_OK);
-    return kernel && kernel->has_run;
 }

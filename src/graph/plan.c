@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/random.h"
+#include "gpu/gpu.h"
 #include "graph/concat_slots.h"
 #include "graph/context.h"
 #include "graph/evaluate.h"
@@ -446,6 +447,9 @@ hd_status hd_plan_run(const hd_plan *plan, double seconds[], hd_error **err) {
         double start = seconds ? hd_now() : 0;
         hd_status status = step->kernel ? hd_call_run(&step->call, step->kernel, err)
                                         : transfer(&step->call.out[0], &step->call.in[0], err);
+        hd_gpu *gpu = seconds ? hd_gpu_of(step->call.backend) : NULL;
+        if (gpu && status == HD_OK)
+            status = hd_gpu_wait(gpu, err); /* a launch only queues the work */
         if (status != HD_OK)
             return hd_within_node(&(hd_node){.is = step->call.is, .layer = step->layer}, status, err);
         double took = seconds ? hd_now() - start : 0;

@@ -1,13 +1,37 @@
 #include "ops/sample.h"
 
+#include <math.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "base/random.h"
+#include "tensor/element.h"
+#include "tensor/tensor.h"
 
 void hd_sample_draw(hd_sample *s, const hd_op *op, hd_dtype real, uint64_t seed) {
     *s = (hd_sample){
         .op = op, .real = real, .key = hd_hash_bytes(seed, op->name, strlen(op->name)), .output_count = 1};
     op->sample(s);
+}
+
+hd_status hd_sample_fill(const hd_sample *s, hd_tensor *in[], hd_error **err) {
+    for (int input = 0; input < s->input_count; input++) {
+        const hd_sample_value *value = &s->in[input];
+        if (value->type.dtype == HD_NO_DTYPE)
+            continue;
+        HD_TRY(hd_tensor_empty(&value->type, &in[input], err));
+        bool is_real = hd_is_float(value->type.dtype);
+        uint64_t key = hd_random_bits(~s->key, (uint64_t)input);
+        for (int64_t i = 0, count = hd_type_count(&value->type); i < count; i++) {
+            double drawn =
+                value->low + (value->high - value->low + !is_real) * hd_random_uniform(key, (uint64_t)i);
+            hd_set_real(&in[input]->view, i,
+                        value->is_constant ? value->elements[i]
+                        : is_real          ? drawn
+                                           : floor(drawn));
+        }
+    }
+    return HD_OK;
 }
 
 int64_t hd_draw(hd_sample *s, int64_t least, int64_t most) {

@@ -31,6 +31,8 @@ typedef struct hd_sample {
 
 /* The same seed gives the same use. It has one output unless the record says otherwise. */
 void hd_sample_draw(hd_sample *s, const hd_op *op, hd_dtype real, uint64_t seed);
+/* Makes the inputs that are present. They are yours to release, even after a failure. */
+hd_status hd_sample_fill(const hd_sample *s, hd_tensor *in[], hd_error **err);
 
 int64_t hd_draw(hd_sample *s, int64_t least, int64_t most);
 bool hd_draw_flag(hd_sample *s);

@@ -92,8 +92,9 @@ static hd_status add_synapses(hd_sim *sim, const struct design *d, const populat
     hd_tensor *sources = NULL, *targets = NULL;
     hd_bundle *parameters;
     HD_TRY(hd_bundle_create(&parameters, err));
-    hd_status status =
-        name_values(model, (const char *[]){"reverse", "delay", NULL}, p->values, parameters, err);
+    const bool has_delay = d->dialect != HD_SIM_2015 || !(model->flags & HD_SIM_SPIKES);
+    hd_status status = name_values(model, (const char *[]){"reverse", has_delay ? "delay" : NULL, NULL},
+                                   p->values, parameters, err);
     if (status == HD_OK)
         status = draw_neurons(SYNAPSES_A_NEURON * all, model->flags & HD_SIM_SPIKES ? 0 : each, each, key,
                               &sources, err);

@@ -79,6 +79,7 @@ def stripes(count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
 @pytest.fixture(autouse=True)
 def scratch(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HARDY_DEVICE", os.environ.get("HARDY_DEVICE", "cpu"))  # on a machine with a GPU too
     # For a sanitized build, whose findings must not pass for a refusal with status 1.
     leaks = Path(__file__).with_name("leaks.supp")
     monkeypatch.setenv("LSAN_OPTIONS", f"suppressions='{leaks}':print_suppressions=0")

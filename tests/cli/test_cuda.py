@@ -180,6 +180,30 @@ def test_a_library_that_is_no_cudnn_costs_one_line(library: str, words: str, mon
     assert words in line
 
 
+def test_the_self_test_reaches_every_kernel(inject: Inject) -> None:
+    inject("", cudnn=True)
+    done = hardy("doctor", "--self-test", "--quick", "--json")
+    result = json.loads(done.stdout)
+    assert (result["device"], result["passed"], done.stderr) == ("cuda", True, "")
+    names = [kernel["name"] for kernel in result["kernels"]]
+    assert {"multiply_128x128", "advance_cells", "compare_results"} <= set(names)
+    assert all(kernel["cases"] > 0 and kernel["difference"] <= 1e-4 for kernel in result["kernels"])
+    assert all(case["ms"] > 0 and case["cpu_ms"] > 0 for case in result["cases"])
+    assert sum(case["name"].endswith("by cuDNN") for case in result["cases"]) == 12
+
+
+def test_the_self_test_fails_on_wrong_results(inject: Inject) -> None:
+    inject("wrong=100")
+    done = hardy("doctor", "--self-test", "--quick", status=1)
+    assert "FAILED: it differs from the CPU's result" in done.stdout
+    assert "the self-test has failed" in done.stderr
+
+
+def test_without_a_gpu_the_self_test_checks_the_cpu() -> None:
+    result = report("doctor", "--self-test", "--device", "cpu")
+    assert (result["device"], result["passed"], result["kernels"]) == ("cpu", True, [])
+
+
 def test_nothing_links_to_a_vendor() -> None:
     for name in ["hardy", "hardy-probe", "libhardy.so"]:
         listing = subprocess.run(["readelf", "-d", PROGRAM.with_name(name)], capture_output=True, text=True, check=True)

@@ -8,7 +8,7 @@ list(APPEND patterns src/base/* src/tensor/* src/comm/* src/ops/* src/cpu/* src/
 list(TRANSFORM patterns REPLACE "(.+)" "${root}/\\1.c")
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 list(FILTER sources EXCLUDE REGEX "/src/comm/mpi/")
-add_library(engine OBJECT ${sources} ${root}/src/sim/micro/advance.c)
+add_library(engine OBJECT ${sources} no_gpu.c ${root}/src/sim/micro/advance.c)
 
 string(TOUPPER ${SET} upper)
 target_include_directories(engine PUBLIC . ${root}/include ${root}/src ${root}/tests)

@@ -14,3 +14,6 @@ list(FILTER driver_sources EXCLUDE REGEX "/cudnn\\.c$")
 hardy_double(cuda_double cuda 1 ${driver_sources})
 hardy_double(cudnn_double cudnn 9 gpu/doubles/cudnn.c)
 target_link_libraries(cudnn_double PRIVATE cuda_double)
+
+target_compile_definitions(gpu.cuda PRIVATE CUDA_DOUBLE="$<TARGET_FILE:cuda_double>")
+add_dependencies(gpu.cuda cuda_double)

@@ -16,23 +16,10 @@ hd_context *backend_context(const hd_backend *backend, uint32_t threads) {
     return context;
 }
 
-static hd_tensor *fill_input(const hd_sample_value *value, uint64_t key) {
-    hd_tensor *tensor;
-    assert_ok(hd_tensor_empty(&value->type, &tensor, ERR));
-    bool is_real = hd_is_float(value->type.dtype);
-    for (int64_t i = 0; i < hd_tensor_count(tensor); i++) {
-        double drawn = value->low + (value->high - value->low + !is_real) * hd_random_uniform(key, (uint64_t)i);
-        hd_set_real(&tensor->view, i, value->is_constant ? value->elements[i] : is_real ? drawn : floor(drawn));
-    }
-    return tensor;
-}
-
 void draw_operation(operation *o, const hd_op *op, hd_dtype real, uint64_t seed) {
     *o = (operation){0};
     hd_sample_draw(&o->sample, op, real, seed);
-    for (int i = 0; i < o->sample.input_count; i++)
-        if (o->sample.in[i].type.dtype != HD_NO_DTYPE)
-            o->in[i] = fill_input(&o->sample.in[i], hd_random_bits(~o->sample.key, (uint64_t)i));
+    assert_ok(hd_sample_fill(&o->sample, o->in, ERR));
 }
 
 void release_operation(operation *o) {

@@ -40,8 +40,7 @@ static bool describe(const hd_gpu_conv *conv, hd_cudnn_problem *p) {
 
 static const hd_cudnn_verdict *find_verdict(hd_runtime *self, const hd_call *call,
                                             const hd_cudnn_problem *problem) {
-    if (!self->cudnn && (self->cudnn = hd_alloc(sizeof *self->cudnn)))
-        hd_cudnn_start(self);
+    hd_cudnn_start(self);
     if (!self->cudnn)
         return NULL;
     hd_cudnn_verdict **list =
@@ -62,7 +61,7 @@ static const hd_cudnn_verdict *verdict_on(const hd_call *call) {
     hd_runtime *self = (hd_runtime *)hd_gpu_of(call->backend);
     hd_gpu_conv conv = hd_gpu_conv_of(call);
     hd_cudnn_problem problem;
-    if (self->gpu.api != HD_GPU_CUDA || !describe(&conv, &problem) ||
+    if (self->gpu.api != HD_GPU_CUDA || self->gpu.avoids_cudnn || !describe(&conv, &problem) ||
         hd_check_process(HD_GPU_CUDA, NULL) != HD_OK)
         return NULL;
     pthread_mutex_lock(&self->cudnn_lock);

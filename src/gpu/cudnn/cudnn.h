@@ -26,7 +26,7 @@ typedef struct hd_cudnn {
     hd_cudnn_verdict *verdicts[HD_CUDNN_BUCKETS];
 } hd_cudnn;
 
-/* Sets is_usable, or warns. */
+/* The first call sets self->cudnn, if there is memory, and then either is_usable or warns. */
 void hd_cudnn_start(hd_runtime *self);
 /* Warns with the error, which it releases, and takes on no more problems. */
 void hd_cudnn_give_up(hd_runtime *self, hd_error *reason);

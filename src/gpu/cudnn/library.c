@@ -55,12 +55,23 @@ static hd_status start(hd_runtime *self, const char *library, hd_error **err) {
 
 void hd_cudnn_start(hd_runtime *self) {
     const char *library = secure_getenv("HARDY_CUDNN");
-    if (library && strcmp(library, "0") == 0)
+    if (self->cudnn || !(self->cudnn = hd_alloc(sizeof *self->cudnn)) || (library && strcmp(library, "0") == 0))
         return;
     hd_error *reason = NULL;
     self->cudnn->is_usable = start(self, library, &reason) == HD_OK;
     if (!self->cudnn->is_usable)
         hd_cudnn_give_up(self, reason);
+}
+
+bool hd_gpu_has_cudnn(hd_gpu *gpu) {
+    hd_runtime *self = (hd_runtime *)gpu;
+    if (gpu->api != HD_GPU_CUDA || hd_check_process(gpu->api, NULL) != HD_OK)
+        return false;
+    pthread_mutex_lock(&self->cudnn_lock);
+    hd_cudnn_start(self);
+    bool is_usable = self->cudnn && self->cudnn->is_usable;
+    pthread_mutex_unlock(&self->cudnn_lock);
+    return is_usable;
 }
 
 void hd_cudnn_give_up(hd_runtime *self, hd_error *reason) {

@@ -40,7 +40,7 @@ static const method methods[HD_GPU_PRODUCT_METHODS] = {
     HD_TILES(TILE_METHOD){"multiply_directly", HD_THREAD_ROWS, 1, 1, 1000}};
 enum { DIRECT = HD_GPU_PRODUCT_METHODS - 1 };
 
-static int forced_method, forced_parts;
+static _Thread_local int forced_method, forced_parts;
 
 void hd_gpu_force_products(int index, int parts) {
     forced_method = index;

@@ -45,9 +45,9 @@ typedef struct hd_gpu_matrix {
 void hd_gpu_multiply_matrices(hd_gpu_job *job, int64_t rows, int64_t depth, int64_t columns, hd_gpu_matrix a,
                               hd_gpu_matrix b, hd_gpu_matrix y, hd_gpu_finish finish);
 
-/* For tests, as small shapes would never get the large tiles. From now on every product takes this method, of
- * which the last is the direct one, and is cut into up to so many parts. With no parts the choice is free
- * again. */
+/* For tests, as small shapes would never get the large tiles. From now on this thread's products take this
+ * method, of which the last is the direct one, and are cut into up to so many parts. With no parts the choice
+ * is free again. */
 enum { HD_GPU_PRODUCT_METHODS = 5 };
 void hd_gpu_force_products(int method, int parts);
 

@@ -20,18 +20,11 @@ typedef struct cell {
     double current, drive, conductance;
 } cell;
 
-FUNCTION void load_some(real *to, GLOBAL const double *from, int count, const int most) {
-    UNROLL
-    for (int i = 0; i < most; i++)
-        to[i] = i < count ? from[i * LANES] : 0.0;
-}
-
-FUNCTION void store_some(GLOBAL double *to, const real *from, int count, const int most) {
-    UNROLL
-    for (int i = 0; i < most; i++)
-        if (i < count)
-            to[i * LANES] = from[i];
-}
+/* As functions, these would be unrolled before they knew the array's size, and so leave it in memory. */
+#define LOAD_SOME(array, from, count) \
+    UNROLL for (int i = 0; i < (int)(sizeof(array) / sizeof(real)); i++)(array)[i] = i < (count) ? (from)[i * LANES] : 0.0
+#define STORE_SOME(to, array, count) \
+    UNROLL for (int i = 0; i < (int)(sizeof(array) / sizeof(real)); i++) if (i < (count))(to)[i * LANES] = (array)[i]
 
 FUNCTION real take(GLOBAL double *inbox) {
     real arrived = *inbox;
@@ -70,14 +63,14 @@ FUNCTION void add_synapses(cell *at, GLOBAL const hd_sim_gpu_run *run) {
         GLOBAL double *states = at->state + model.states + round * model.state_count * LANES;
         const int64_t taps = run->taps + round * 3 * LANES;
         real c[HD_SIM_GPU_SYNAPSE_CONSTANTS], s[HD_SIM_GPU_SYNAPSE_STATES], y = 0;
-        load_some(c, constants, model.constant_count, HD_SIM_GPU_SYNAPSE_CONSTANTS);
-        load_some(s, states, model.state_count, HD_SIM_GPU_SYNAPSE_STATES);
+        LOAD_SOME(c, constants, model.constant_count);
+        LOAD_SOME(s, states, model.state_count);
         real x = run->takes_spikes ? take(at->inbox + model.inbox + round * LANES) : tap(at, taps);
         const real V = run->reads_voltage ? tap(at, taps + LANES) : 0.0;
         NO_UNROLL
         for (int64_t i = 0; i < model.substeps; i++, x = 0)
             y = update_synapse(model.update, c, s, x, V);
-        store_some(states, s, model.state_count, HD_SIM_GPU_SYNAPSE_STATES);
+        STORE_SOME(states, s, model.state_count);
         if (!run->is_spike_driven && at->number < run->last_onset &&
             at->number < at->integers[taps + 2 * LANES])
             y = 0;
@@ -96,12 +89,12 @@ FUNCTION void add_channels(cell *at, GLOBAL const hd_sim_gpu_block *block, int l
         GLOBAL double *states = at->state + block->channels + round * 3 * LANES;
         real z[3], law[5];
         const real arrived = take(at->inbox + block->model.inbox + round * LANES);
-        load_some(z, states, 3, 3);
-        load_some(law, at->constants + (int64_t)at->integers[block->laws + round - lane] * LANES, 5, 5);
+        LOAD_SOME(z, states, 3);
+        LOAD_SOME(law, at->constants + (int64_t)at->integers[block->laws + round - lane] * LANES, 5);
         NO_UNROLL
         for (int64_t i = 0; i < substeps; i++)
             cascade(z, law, i == (substeps > 1) ? arrived : 0.0);
-        store_some(states, z, 3, 3);
+        STORE_SOME(states, z, 3);
         at->conductance = fma(z[2], law[3], at->conductance);
         at->drive = fma(z[2], law[4], at->drive);
     }
@@ -123,8 +116,8 @@ FUNCTION int advance_cell(cell *at, GLOBAL const hd_sim_gpu_block *block, GLOBAL
     const hd_sim_gpu_model model = block->model;
     GLOBAL double *states = at->state + model.states;
     real c[HD_SIM_GPU_CONSTANTS], s[HD_SIM_GPU_STATES];
-    load_some(c, at->constants + model.constants, model.constant_count, HD_SIM_GPU_CONSTANTS);
-    load_some(s, states, model.state_count, HD_SIM_GPU_STATES);
+    LOAD_SOME(c, at->constants + model.constants, model.constant_count);
+    LOAD_SOME(s, states, model.state_count);
     const real V = model.update != HD_SIM_UPDATE_relay ? s[0]
                    : block->voltages < 0               ? 0.0
                                                        : tap(at, block->voltages);
@@ -137,7 +130,7 @@ FUNCTION int advance_cell(cell *at, GLOBAL const hd_sim_gpu_block *block, GLOBAL
     NO_UNROLL
     for (int64_t i = 0; i < model.substeps; i++)
         fired |= update_neuron(model.update, c, s, I);
-    store_some(states, s, model.state_count, HD_SIM_GPU_STATES);
+    STORE_SOME(states, s, model.state_count);
     UNROLL
     for (int i = 0; i < HD_SIM_GPU_STATES; i++)
         sum += s[i];
@@ -146,7 +139,7 @@ FUNCTION int advance_cell(cell *at, GLOBAL const hd_sim_gpu_block *block, GLOBAL
 
 /* spikes has a row of bits for each step of the burst. broken notes, for each slot, the first step of the burst
  * that gave it a NaN, plus 1. */
-KERNEL(HD_SIM_GPU_THREADS)
+KERNEL_FITTING(HD_SIM_GPU_THREADS, 1)
 advance_cells(BUFFER(state), BUFFER(constants), BUFFER(integers), BUFFER(blocks), BUFFER(runs), BUFFER(held),
               BUFFER(input), BUFFER(samples), BUFFER(spikes), BUFFER(broken), hd_sim_gpu_window w) {
     SHARED uint32_t fired[HD_SIM_GPU_THREADS];

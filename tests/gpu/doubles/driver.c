@@ -1,7 +1,8 @@
 /* A libcuda.so.1 for tests, which runs the PTX that it is given. As with the real one, a thread needs a current
  * context, a kernel's fault comes back from later calls and ruins the context, and a forked child gets nothing.
  *
- * Settings: driver=VERSION, arch=NN, devices=N, memory=BYTES, init=CODE, jit=CODE, crash, wrong. */
+ * Settings: driver=VERSION, arch=NN, devices=N, memory=BYTES, init=CODE, jit=CODE, units=N, crash, and
+ * wrong[=BYTES], which spoils each download of that size or more. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -177,7 +178,7 @@ unsigned cuMemcpyHtoDAsync_v2(hd_cu_address to, const void *from, size_t bytes, 
 
 unsigned cuMemcpyDtoH_v2(void *to, hd_cu_address from, size_t bytes) {
     unsigned refusal = enter(), code = refusal ? refusal : copy(to, region_bytes(from, bytes), bytes);
-    if (code == 0 && bytes >= sizeof(float) && setting("wrong", 0))
+    if (code == 0 && bytes >= sizeof(float) && (long)bytes >= setting("wrong", INT32_MAX))
         ((unsigned char *)to)[2] ^= 0x40;
     return leave(code);
 }
