@@ -1,6 +1,12 @@
 #include "cpu/micro/finish.h"
 
-enum { UNROLLED = 4, MOST_ROWS = 8, LINE = 64, ROUND_BYTES = UNROLLED * PANEL_WIDTH * sizeof(float) };
+enum {
+    UNROLLED = 4,
+    MOST_ROWS = 8,
+    LINE = 64,
+    PAGE_FLOATS = 1024,
+    ROUND_BYTES = UNROLLED * PANEL_WIDTH * sizeof(float)
+};
 /* Prefetches in a round of the loop: enough for two tiles to fetch a whole panel. */
 enum { FETCHES = ROUND_BYTES / LINE / 2 };
 
@@ -35,8 +41,11 @@ HD_INLINE void multiply_tile(const hd_panel *p, int64_t first_row, int rows, int
         tile[i][v] = splat(0);
     const float *b = p->b;
     const int64_t *step = p->a_steps;
-    const int64_t next_tile =
+    int64_t next_tile =
         first_row + rows < p->rows ? p->a_rows[first_row + rows] - p->a_rows[first_row] : p->next_a;
+    /* Rows that are whole pages apart share one set of L1, where the next tile's would evict this one's. */
+    if (rows > 1 && (a[1] - a[0]) % PAGE_FLOATS == 0)
+        next_tile = 0;
     uintptr_t fetch = *ahead;
     for (const int64_t *end = step + (p->depth & -UNROLLED); step < end;
          step += UNROLLED, b += UNROLLED * PANEL_WIDTH) {
