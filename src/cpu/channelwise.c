@@ -4,6 +4,7 @@
  * - depthwise: one member.
  * - grouped: as many targets as sources in each group, and whole groups in a vector.
  * - few targets: one group, with HD_FEW_TARGETS or fewer, as in a network's last layer. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -146,6 +147,60 @@ static void convolve_run(void *argument, const hd_run_place *place) {
                                             job->weights, &target);
 }
 
+/* Where the first window begins. */
+static int64_t lowest_tap(const hd_sweep_axis *axis) {
+    return axis->source_first + hd_min(2 * axis->tap_reach, 0);
+}
+
+/* Whether the sweep is of 3 x 3 windows on a plane, with at most one pixel of padding. */
+static bool can_slide(const run_job *job) {
+    const hd_sweep_axis *axes = job->walker.sweep.axes;
+    bool fits = job->plan->form == DEPTHWISE && job->plan->window.rank == 2 && !job->finish.residual &&
+                !job->finish.slope && axes[2].source_step <= 2;
+    for (int i = 1; fits && i < HD_SWEEP_RANK; i++) {
+        const int64_t size = job->walker.source.sizes[i], first = lowest_tap(&axes[i]);
+        fits = job->plan->window.axes[i - 1].kernel == 3 && axes[i].taps == 3 &&
+               llabs(axes[i].tap_reach) == 1 && axes[i].target_step == 1 && size >= 2 && first >= -1 &&
+               first + (axes[i].windows - 1) * axes[i].source_step + 2 <= size;
+    }
+    return fits;
+}
+
+static void slide_rows(void *argument, int64_t first, int64_t end, int worker) {
+    (void)worker;
+    enum { MOST_PIXELS = 32 }; /* whose cache lines stay in L1 from one vector of channels to the next */
+    const run_job *job = argument;
+    const hd_image *source = &job->walker.source, *target = &job->walker.target;
+    const hd_sweep_axis *down = &job->walker.sweep.axes[1], *across = &job->walker.sweep.axes[2];
+    const int64_t direction = across->tap_reach, block = hd_block_within(across->windows, MOST_PIXELS, 1);
+    hd_slide slide = {.stride = (int)across->source_step,
+                      .channels = source->channels,
+                      .source_step = source->steps[2],
+                      .row_step = source->steps[1],
+                      .target_step = target->steps[2],
+                      .tap_step = direction * source->channels};
+    for (int64_t row = first; row < end; row++) {
+        const int64_t sample = row / down->windows,
+                      top = lowest_tap(down) + row % down->windows * down->source_step;
+        slide.rows = 3 - (top < 0) - (top + 3 > source->sizes[1]);
+        slide.weights =
+            job->weights + (direction < 0 ? 8 * source->channels : 0) + (top < 0 ? 3 * slide.tap_step : 0);
+        for (int64_t pixel = 0; pixel < across->windows; pixel += block) {
+            const int64_t left = lowest_tap(across) + pixel * slide.stride;
+            slide.pixels = hd_min(block, across->windows - pixel);
+            slide.pads_before = left < 0;
+            slide.pads_after = left + (slide.pixels - 1) * slide.stride + 3 > source->sizes[2];
+            slide.x =
+                hd_floats(&job->call->in[0]) + (sample * source->batch_step + hd_max(top, 0) * slide.row_step +
+                                                (left + 1) * slide.source_step);
+            slide.y = hd_floats(&job->call->out[0]) +
+                      (sample * target->batch_step + row % down->windows * target->steps[1] +
+                       pixel * slide.target_step);
+            hd_micro_of(job->call)->slide_depthwise(&slide, &job->finish);
+        }
+    }
+}
+
 static hd_status run(const hd_call *call, hd_error **err) {
     (void)err;
     channelwise *plan = call->state;
@@ -162,7 +217,8 @@ static hd_status run(const hd_call *call, hd_error **err) {
     for (int64_t phase = 0; phase < hd_sweep_phases(&plan->window, transposed); phase++) {
         job.walker.sweep = hd_sweep_of(&plan->window, transposed, phase);
         hd_parallel_ranges(call->pool, hd_sweep_rows(&job.walker.sweep, plan->window.batch),
-                           job.walker.sweep.axes[2].windows * plan->weight_floats / 4, walk_rows, &job);
+                           job.walker.sweep.axes[2].windows * plan->weight_floats / 4,
+                           can_slide(&job) ? slide_rows : walk_rows, &job);
     }
     return HD_OK;
 }

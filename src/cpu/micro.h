@@ -79,6 +79,16 @@ typedef struct hd_run {
     int64_t tap_step, block_step;
 } hd_run;
 
+/* Pixels of one row of a depthwise convolution whose windows are three wide, with two or three of their rows
+ * inside the image. The first and the last window may each have one column outside. */
+typedef struct hd_slide {
+    int rows, stride; /* the stride is 1 or 2 */
+    bool pads_before, pads_after;
+    int64_t pixels, channels, source_step, row_step, target_step, tap_step;
+    const float *x, *weights; /* the top of the first window's middle column, and its top left weight */
+    float *y;
+} hd_slide;
+
 /* A block of an element-wise operator. An operand's step along a row is 1 or 0. Booleans are bytes. */
 typedef struct hd_map_operand {
     void *data;
@@ -204,6 +214,7 @@ typedef struct hd_response_block {
     X(row_products,                                                                                            \
       (const float *x, const int64_t *rows, int64_t count, const float *y, int64_t columns, float *products))  \
     X(depthwise, (const hd_run *run, const float *x, const float *weights, const hd_target *y))                \
+    X(slide_depthwise, (const hd_slide *slide, const hd_finish *finish)) /* with no residual or slope */       \
     X(grouped, (const hd_run *run, const float *x, const float *weights, const hd_target *y))                  \
     X(few_targets, (const hd_run *run, const float *x, const float *weights, const hd_target *y))              \
     X(grouped_weight_grad, (const hd_run *run, const float *x, const float *dy, float *dw)) /* adds */         \

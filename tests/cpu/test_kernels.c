@@ -112,6 +112,23 @@ static void depthwise_and_narrow_groups(void **state) {
     }
 }
 
+/* Each side's padding and each stride, on rows from two pixels to more than one block. */
+static void sliding_depthwise_windows(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 64; seed++) {
+        draws d = {seed, 0};
+        int64_t pads[4], strides[] = {1 + (int64_t)(seed >> 4 & 1), 1 + (int64_t)(seed >> 5)};
+        for (int i = 0; i < 4; i++)
+            pads[i] = (int64_t)(seed >> i & 1);
+        int64_t channels = draw(&d, 2, 20), height = draw(&d, 3 - pads[0] - pads[2], 5);
+        int64_t width = draw(&d, 3 - pads[1] - pads[3], draw(&d, 0, 2) ? 6 : 70);
+        hd_operation is = {&hd_op_conv, HD_ATTRS(HD_INTS("pads", pads, 4), HD_INTS("strides", strides, 2),
+                                                 HD_INT("group", channels))};
+        check((use){is, .inputs = 3},
+              (hd_type[]){FLOATS(2, channels, height, width), FLOATS(channels, 1, 3, 3), FLOATS(channels)});
+    }
+}
+
 /* Few inputs make few targets for the input's gradient. */
 static void few_channels_on_one_side(void **state) {
     (void)state;
@@ -357,6 +374,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(convolutions_of_random_geometry),
         TEST(depthwise_and_narrow_groups),
+        TEST(sliding_depthwise_windows),
         TEST(few_channels_on_one_side),
         TEST(softmax_of_short_rows),
         TEST(products_with_a_sigmoid),
