@@ -135,9 +135,12 @@ static void test_circuit(hd_tester *t) {
     hd_self_test_row row = {.name = "a circuit of every model"};
     hd_sim *tested = NULL, *judge = NULL;
     hd_error *failure = NULL;
+    const bool was_automatic = t->context->device_is_automatic;
+    t->context->device_is_automatic = false; /* which would keep a small circuit on the CPU */
     if (run_circuit(t, t->context, &tested, &row.seconds, &failure) == HD_OK &&
         run_circuit(t, t->cpu, &judge, &row.cpu_seconds, &failure) == HD_OK)
         hd_sim_trial_difference(tested, judge, &row.difference, &failure);
+    t->context->device_is_automatic = was_automatic;
     hd_tester_judge(t, row, CIRCUIT_TOLERANCE, failure);
     hd_sim_release(tested);
     hd_sim_release(judge);
