@@ -14,11 +14,21 @@ import numpy as np
 from caffe_onnx import Array
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cli"))
+# With its layers fused, MXNet 1.9.1 gives LFFD other results than with its own plain or oneDNN kernels.
+os.environ.setdefault("MXNET_SUBGRAPH_BACKEND", "NONE")
 os.environ["MXNET_SUBGRAPH_VERBOSE"] = "0"
 mx: Any = importlib.import_module("mxnet")
 nets: Any = importlib.import_module("mxnet_nets")
 
 TOLERANCE = 1e-4
+# The shape of each real model's input, and the range of its numbers.
+MODELS = {
+    "mtcnn_pnet": ((1, 3, 57, 75), -1, 1),
+    "mtcnn_rnet": ((1, 3, 24, 24), -1, 1),
+    "mobileface_v1": ((1, 1, 100, 100), -1, 1),
+    "lffd_plate_small": ((1, 3, 240, 320), 0, 255),
+    "cifar_resnet20_v1": ((1, 3, 32, 32), -2, 2),
+}
 
 
 class HardyError(Exception):
@@ -40,7 +50,8 @@ def program(path: Path) -> Callable[..., str]:
 def bind(symbol: Any, arrays: Mapping[str, Array], gradients: object = "null") -> Any:
     """An executor that holds the arrays. A label that they lack is zeros."""
     known = {name: arrays[name].shape for name in symbol.list_arguments() if name in arrays}
-    executor = symbol.simple_bind(mx.cpu(), grad_req=gradients, **known)
+    types = {name: np.float32 for name in known if not name.endswith("weight")}
+    executor = symbol.simple_bind(mx.cpu(), grad_req=gradients, type_dict=types, **known)
     for name, held in (executor.arg_dict | executor.aux_dict).items():
         if name in arrays:
             held[:] = arrays[name]

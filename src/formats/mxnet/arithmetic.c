@@ -50,6 +50,13 @@ static void with_tensor(hd_mx_site *s) {
     s->out[0] = combine(s, s->x, hd_b_cast(s->b, right, s->from.dtype));
 }
 
+/* A maximum and then a minimum are how old nets say ReLU6, and make one Clip. */
+static hd_value at_most(const hd_mx_site *s, hd_value limit) {
+    const hd_node *before = hd_graph_producer((const hd_graph *)s->b, s->x);
+    bool joins = before && before->is.op == &hd_op_clip && before->input_count == 2;
+    return HD_APPLY(s->b, clip, joins ? before->in[0] : s->x, joins ? before->in[1] : HD_NONE, limit);
+}
+
 static void with_scalar(hd_mx_site *s) {
     const hd_mx_type *type = s->node->type;
     if (!hd_is_float(s->from.dtype) && !hd_mx_flag(s, "is_int", true)) {
@@ -60,7 +67,7 @@ static void with_scalar(hd_mx_site *s) {
     if (type->op == &hd_op_max) /* as a Clip, it joins the layer before it */
         s->out[0] = HD_APPLY(s->b, clip, s->x, scalar);
     else if (type->op == &hd_op_min)
-        s->out[0] = HD_APPLY(s->b, clip, s->x, HD_NONE, scalar);
+        s->out[0] = at_most(s, scalar);
     else
         s->out[0] = type->variant & REVERSED ? combine(s, scalar, s->x) : combine(s, s->x, scalar);
 }

@@ -53,7 +53,10 @@ static filling by_purpose(const hd_mx_parameter *parameter) {
 
 /* The text is a name, or JSON: a name and its settings. Anything else is the repr of a Python object. */
 static filling choose_filling(const char *text, const json_t *json, const hd_mx_parameter *parameter) {
-    const char *listed = json_string_value(json_array_get(json, 0)), *name = listed ? listed : text;
+    const char *listed = json_string_value(json_array_get(json, 0)), *spelt = listed ? listed : text;
+    char name[16] = "";
+    for (size_t i = 0; spelt[i] && i + 1 < sizeof name; i++)
+        name[i] = (char)(spelt[i] | 0x20); /* letters in lower case */
     const json_t *settings = json_array_get(json, 1);
     const hd_type *type = &parameter->tensor->view.type;
     int constant = hd_mx_word_index("zero one zeros ones", name);
