@@ -47,6 +47,11 @@ const hd_op hd_op_sum_over_ranks = {
     .sample = hd_sample_any_tensor,
 };
 
+/* Both work in place, so that a large gradient is never copied. */
+#define HALF_OF_A_SUM(kernel)                                                                                  \
+    .flags = HD_OP_UPDATE | HD_OP_NO_GRADIENT, .min_inputs = 1, .max_inputs = 1, .shape = sum_shape,           \
+    .reference = (kernel), .sample = hd_sample_any_tensor
+
 static hd_status start_reference(const hd_call *call, hd_error **err) {
     const hd_type *type = &call->out[0].type;
     return hd_background_start(hd_ranks_of_process(), type->dtype, copy_to_output(call),
@@ -56,12 +61,7 @@ static hd_status start_reference(const hd_call *call, hd_error **err) {
 const hd_op hd_op_start_sum = {
     .name = "StartSum",
     .summary = "Begins SumOverRanks, which goes on beside other work. Only FinishSum may read the output.",
-    .flags = HD_OP_UPDATE | HD_OP_NO_GRADIENT,
-    .min_inputs = 1,
-    .max_inputs = 1,
-    .shape = sum_shape,
-    .reference = start_reference,
-    .sample = hd_sample_any_tensor,
+    HALF_OF_A_SUM(start_reference),
 };
 
 static hd_status finish_reference(const hd_call *call, hd_error **err) {
@@ -73,12 +73,7 @@ static hd_status finish_reference(const hd_call *call, hd_error **err) {
 const hd_op hd_op_finish_sum = {
     .name = "FinishSum",
     .summary = "Waits for the oldest StartSum, whose output it takes, and gives the sum.",
-    .flags = HD_OP_UPDATE | HD_OP_NO_GRADIENT,
-    .min_inputs = 1,
-    .max_inputs = 1,
-    .shape = sum_shape,
-    .reference = finish_reference,
-    .sample = hd_sample_any_tensor,
+    HALF_OF_A_SUM(finish_reference),
 };
 
 void hd_b_sum_both_over_ranks(hd_builder *b, hd_value pair[2]) {

@@ -40,6 +40,7 @@ static MPI_Datatype type_of(hd_dtype dtype) {
                                  : MPI_BYTE;
 }
 
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): `test` ends these requests */
 static const char *start(hd_transfer *t) {
     if (t->count > INT_MAX)
         return "a message has more than 2^31 elements";
@@ -59,6 +60,7 @@ static const char *start(hd_transfer *t) {
                                       t->kind == HD_TRANSFER_SUM ? MPI_SUM : MPI_MAX, channel, request));
     }
 }
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 static const char *test(hd_transfer *t) {
     int done = 0, code = MPI_Test((MPI_Request *)&t->request, &done, MPI_STATUS_IGNORE);
