@@ -49,7 +49,8 @@ typedef struct hd_dataset_options {
     const int64_t *output_dims;
 } hd_dataset_options;
 
-/* path is a folder of IDX files, a folder of class folders of pictures, an .npz file or a CSV table. */
+/* path is a folder of IDX files, a folder of class folders of pictures, an .npz file, a CSV table, or a
+ * RecordIO file or a folder of those. */
 HD_API hd_status hd_dataset_open(hd_context *context, const char *path, const hd_dataset_options *options,
                                  hd_dataset **out, hd_error **err);
 /* Axis 0 of both counts samples. They are read as those of an .npz are. samples may be kept, not copied. */

@@ -7,11 +7,13 @@
 
 HD_BEGIN_C
 
-/* Reads .npz, .npy, IDX or an ONNX tensor (.pb), gzipped or not. An array that has no name in its file is named
+/* Reads .npz, .npy, .params, IDX or an ONNX tensor (.pb), gzipped or not. An array that has no name in its file
+ * is named
  * "". It reads HDF5 too, where a string becomes a uint8 vector, and what is neither that nor numbers an empty
  * one. */
 HD_API hd_status hd_bundle_load(const char *path, hd_bundle **out, hd_error **err);
-/* By extension: .npz, .h5, or .npy for a bundle of one. NumPy lacks bfloat16, so that is widened to float32. */
+/* By extension: .npz, .h5, .params, or .npy for a bundle of one. NumPy lacks bfloat16, so that is widened to
+ * float32. */
 HD_API hd_status hd_bundle_save(const hd_bundle *bundle, const char *path, hd_error **err);
 
 /* Checks the bytes of a Nippy file, and gives them as a uint8 vector: with LZ4 where Nippy would use it if
