@@ -19,6 +19,8 @@ const option common_options[] = {
      .help = "where to compute (default: $HARDY_DEVICE, else auto)"},
     {"direct-convolution", OPTION_SWITCH, &common.direct_convolution,
      .help = "use no Winograd convolution: slower, with less rounding error"},
+    {"limit", OPTION_LIST, &common.limit, "NAME=N",
+     .help = "raise memory, unpacked, nesting, nodes, ports or pixels; N may end in K, M or G"},
     {"quiet", OPTION_SWITCH, &common.quiet, .help = "print no progress and no notes"},
     {"json", OPTION_SWITCH, &common.json, .help = "print the results as one JSON object"},
     {"help", OPTION_SWITCH, &common.help, .help = "print this help"},
@@ -201,6 +203,21 @@ static int take_pairs(const option *known, int count, char *const words[]) {
     }
 }
 
+static void set_limit(const char *text) {
+    static const char units[] = "KMGT";
+    char *number = lasting_text("%s", text), *name = strsep(&number, "=");
+    char *last = number && *number ? number + strlen(number) - 1 : NULL;
+    const char *unit = last ? strchr(units, toupper((unsigned char)*last)) : NULL;
+    int shift = unit ? 10 * (int)(unit - units + 1) : 0;
+    if (unit)
+        *last = '\0';
+    int64_t value;
+    if (!last || !parse_integer(number, &value) || value < 1 || value > INT64_MAX >> shift)
+        usage_error("--limit takes a name and a whole number above 0, such as unpacked=4G, not '%s'", text);
+    if (hd_set_limit(name, (uint64_t)value << shift, ERR) != HD_OK)
+        usage_error("--limit: %s", hd_error_message(last_error));
+}
+
 void parse_arguments(const command *chosen, int count, char *const arguments[], const char *operands[]) {
     current = chosen;
     size_t filled = 0;
@@ -222,6 +239,9 @@ void parse_arguments(const command *chosen, int count, char *const arguments[], 
     }
     if (!common.help.given && filled < MOST_OPERANDS && chosen->operands[filled])
         usage_error("%s is missing", chosen->operands[filled]);
+    split_at_commas(&common.limit);
+    for (size_t i = 0; i < common.limit.count; i++)
+        set_limit(common.limit.items[i]);
 }
 
 void print_options(const char *title, const option *options) {

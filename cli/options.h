@@ -60,7 +60,7 @@ typedef struct command {
 } command;
 
 extern const option common_options[];
-extern struct common_flags { flag threads, device, direct_convolution, quiet, json, help; } common;
+extern struct common_flags { flag threads, device, direct_convolution, limit, quiet, json, help; } common;
 
 /* Sets the flags and the operands. Wrong usage ends the program with status 2. */
 void parse_arguments(const command *chosen, int count, char *const arguments[], const char *operands[]);

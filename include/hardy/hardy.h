@@ -10,6 +10,7 @@
 #include "hardy/eager.h"
 #include "hardy/eager_ops.h"
 #include "hardy/files.h"
+#include "hardy/limits.h"
 #include "hardy/model.h"
 #include "hardy/ranks.h"
 #include "hardy/report.h"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from hardy import _imports, _native
 from hardy._errors import lack
 from hardy._imports import install
-from hardy._native import set_threads
+from hardy._native import get_limit, set_limit, set_threads
 from hardy.configuration import config, get_dtype, global_config, is_debug, set_debug, using_config
 from hardy.flag import AUTO, OFF, ON, Flag
 from hardy.function import Function, force_backprop_mode, no_backprop_mode
@@ -37,12 +37,14 @@ __all__ = [
     "config",
     "force_backprop_mode",
     "get_dtype",
+    "get_limit",
     "global_config",
     "grad",
     "install",
     "is_debug",
     "no_backprop_mode",
     "set_debug",
+    "set_limit",
     "set_threads",
     "using_config",
 ]

@@ -290,6 +290,29 @@ static PyObject *set_threads(PyObject *module, PyObject *args) {
     Py_RETURN_NONE;
 }
 
+static PyObject *set_limit(PyObject *module, PyObject *args) {
+    (void)module;
+    const char *name;
+    long long value;
+    if (!PyArg_ParseTuple(args, "sL", &name, &value))
+        return NULL;
+    if (value < 0)
+        return PyErr_Format(PyExc_ValueError, "the limit '%s' cannot be negative", name);
+    hd_error *error = NULL;
+    hd_status status = hd_set_limit(name, (uint64_t)value, &error);
+    return hp_outcome(status, error);
+}
+
+static PyObject *get_limit(PyObject *module, PyObject *args) {
+    (void)module;
+    const char *name;
+    if (!PyArg_ParseTuple(args, "s", &name))
+        return NULL;
+    uint64_t value = hd_get_limit(name);
+    return value ? PyLong_FromUnsignedLongLong(value)
+                 : PyErr_Format(PyExc_ValueError, "no limit is named '%s'", name);
+}
+
 static PyObject *describe(PyObject *module, PyObject *unused) {
     (void)module, (void)unused;
     if (!hp_context())
@@ -307,6 +330,8 @@ int hp_add_engine(PyObject *module) {
         {"get_observer", get_observer, METH_NOARGS, "What this thread calls around each operator, or None."},
         {"seed", seed, METH_O, "Seeds this thread's random operators."},
         {"set_threads", set_threads, METH_VARARGS, "Sets how many threads compute, before any has."},
+        {"set_limit", set_limit, METH_VARARGS, "set_limit(name, value), on what a file may ask for; 0 resets it."},
+        {"get_limit", get_limit, METH_VARARGS, "get_limit(name): its value in force."},
         {"describe", describe, METH_NOARGS, "The number of threads and the instruction set."},
         {0}};
     if (pthread_key_create(&thread_key, end_thread) != 0 ||

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/limit.h"
 #include "base/memory.h"
 
 static hd_status fail_system(hd_error **err, const char *path, const char *action, int code) {
@@ -60,12 +61,16 @@ hd_status hd_file_read(const char *path, hd_buffer *contents, hd_error **err) {
     }
     /* One byte more than a regular file has, so that the first read meets its end. */
     size_t chunk = known && about.st_size > 0 ? (size_t)about.st_size + 1 : 1 << 16, got = chunk;
-    while (got == chunk && hd_buffer_reserve(contents, chunk)) {
+    hd_status status = HD_OK;
+    while (got == chunk) {
+        status = hd_limit_check(HD_LIMIT_MEMORY, contents->size + chunk - 1, "it is too large to read", err);
+        if (status != HD_OK || !hd_buffer_reserve(contents, chunk))
+            break;
         got = fread(contents->data + contents->size, 1, chunk, stream);
         contents->size += got;
         contents->data[contents->size] = '\0';
     }
-    hd_status status = ferror(stream) ? fail_system(err, path, "read", errno) : HD_OK;
+    status = ferror(stream) ? fail_system(err, path, "read", errno) : hd_error_within(err, status, "%s", path);
     if (status == HD_OK && contents->failed)
         status = hd_fail(err, HD_E_MEMORY, "%s: out of memory while reading it", path);
     fclose(stream);

@@ -6,6 +6,22 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#ifdef __has_feature
+#define IS_SANITIZED __has_feature(address_sanitizer)
+#else
+#define IS_SANITIZED 0
+#endif
+
+/* AddressSanitizer is told where an arena's pieces end, and they lie apart. */
+#if IS_SANITIZED || defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+enum { ARENA_GAP = 16 };
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
+enum { ARENA_GAP = 0 };
+#endif
+
 enum { HUGE_PAGE = 2 << 20, ARENA_BLOCK = 16 << 10 };
 
 static _Atomic int64_t live_blocks, requests, failing_request = -1;
@@ -106,7 +122,7 @@ void *hd_arena_alloc(hd_arena *arena, size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 4)
         return NULL;
-    bytes = (size_t)hd_round_up((int64_t)bytes, alignof(max_align_t));
+    bytes = (size_t)hd_round_up((int64_t)bytes + ARENA_GAP, alignof(max_align_t));
     struct hd_arena_block *block = arena->blocks;
     if (!block || block->size - block->used < bytes) {
         size_t room = bytes > ARENA_BLOCK ? bytes : ARENA_BLOCK;
@@ -116,9 +132,12 @@ void *hd_arena_alloc(hd_arena *arena, size_t count, size_t size) {
         block->size = room;
         block->next = arena->blocks;
         arena->blocks = block;
+        ASAN_POISON_MEMORY_REGION(block->bytes, room);
     }
+    char *piece = (char *)block->bytes + block->used;
     block->used += bytes;
-    return (char *)block->bytes + block->used - bytes;
+    ASAN_UNPOISON_MEMORY_REGION(piece, count * size);
+    return piece;
 }
 
 void *hd_arena_copy(hd_arena *arena, const void *items, size_t count, size_t size) {

@@ -1,18 +1,20 @@
 #include "sim/selector.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
+#include "base/limit.h"
 
 #define DIGITS "0123456789"
 #define SIGNS "+*/[]():,."
-enum { MOST_IDS = 1 << 24, MOST_BYTES = 1 << 30, DEEPEST = 100, MOST_DIGITS = 18 };
+enum { MOST_DIGITS = 18, BYTES_A_PORT = 64 }; /* a longer identifier counts for several */
 
 typedef struct parser {
     const char *start, *at;
-    int depth;
+    uint64_t depth;
     hd_error **err;
 } parser;
 
@@ -24,10 +26,15 @@ static hd_status expected(const parser *p, const char *what) {
     return hd_fail(p->err, HD_E_FORMAT, "at character %td it needs %s", p->at - p->start + 1, what);
 }
 
+/* Before this much more is added. */
+static hd_status check_room(const parser *p, const hd_selection *to, double ids, double bytes) {
+    double ports = fmax((double)to->count + ids, ((double)to->text.size + bytes) / BYTES_A_PORT);
+    return hd_limit_check(HD_LIMIT_PORTS, (uint64_t)fmin(ports, 0x1p62), "it lists too many ports", p->err);
+}
+
 static hd_status end_id(const parser *p, hd_selection *to) {
     hd_buffer_append(&to->text, "", 1);
-    if (++to->count > MOST_IDS || to->text.size > MOST_BYTES)
-        return hd_fail(p->err, HD_E_FORMAT, "it lists too many ports; check its ranges");
+    to->count++;
     return to->text.failed ? hd_fail_memory(p->err) : HD_OK;
 }
 
@@ -79,8 +86,7 @@ static hd_status parse_brackets(parser *p, hd_selection *to) {
         HD_TRY(at_digit(p) ? parse_integer(p, &first) : HD_OK);
         p->at++;
         HD_TRY(*p->at == ']' ? add_integer(p, first, ":", to) : parse_integer(p, &end));
-        if (end - first > MOST_IDS)
-            return expected(p, "a shorter range");
+        HD_TRY(check_room(p, to, (double)(end - first), 0));
         for (; first < end; first++)
             HD_TRY(add_integer(p, first, "", to));
     } else {
@@ -117,6 +123,9 @@ static hd_status join(const parser *p, const hd_selection *left, const hd_select
         return hd_fail(p->err, HD_E_FORMAT,
                        "'.+' has %" PRId64 " on its left and %" PRId64 " on its right; they must be as many",
                        left->count, right->count);
+    double lefts = pairwise ? 1 : (double)left->count, rights = pairwise ? 1 : (double)right->count;
+    HD_TRY(check_room(p, to, (double)left->count * rights,
+                      (double)left->text.size * rights + (double)right->text.size * lefts));
     const char *a = left->text.data, *b = right->text.data;
     for (int64_t i = 0; i < left->count; i++, a = hd_selection_next(a)) {
         b = pairwise ? b : right->text.data;
@@ -162,8 +171,7 @@ static hd_status parse_term(parser *p, hd_selection *left, hd_selection *right, 
 }
 
 static hd_status parse_list(parser *p, hd_selection *to) {
-    if (++p->depth > DEEPEST)
-        return expected(p, "less nesting");
+    HD_TRY(hd_limit_check(HD_LIMIT_NESTING, ++p->depth, "it is nested too deeply", p->err));
     for (bool more = true; more;) {
         hd_selection left = {0}, right = {0};
         hd_status status = parse_term(p, &left, &right, to);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/limit.h"
 #include "base/memory.h"
 #include "tensor/recycler.h"
 
@@ -18,21 +19,23 @@ void hd_device_release(hd_device *device) {
         device->destroy(device);
 }
 
+static hd_status allocate_on_host(size_t bytes, void **address, hd_error **err) {
+    HD_TRY(hd_limit_take_memory(bytes, err));
+    *address = hd_alloc_aligned(bytes);
+    if (*address)
+        return HD_OK;
+    hd_limit_return_memory(bytes);
+    return hd_fail(err, HD_E_MEMORY, "out of memory: %zu MiB more are needed; try a smaller batch or input",
+                   (bytes >> 20) + 1);
+}
+
 hd_status hd_storage_create(hd_device *device, size_t bytes, hd_storage **out, hd_error **err) {
     *out = NULL;
     hd_storage *storage = hd_alloc(sizeof *storage);
     if (!storage)
         return hd_fail_memory(err);
-    hd_status status = HD_OK;
-    if (device) {
-        status = device->allocate(device, bytes, &storage->address, err);
-    } else {
-        storage->address = hd_alloc_aligned(bytes);
-        if (!storage->address)
-            status = hd_fail(err, HD_E_MEMORY,
-                             "out of memory: %zu MiB more are needed; try a smaller batch or input",
-                             (bytes >> 20) + 1);
-    }
+    hd_status status = device ? device->allocate(device, bytes, &storage->address, err)
+                              : allocate_on_host(bytes, &storage->address, err);
     if (status != HD_OK) {
         hd_free(storage);
         return status;
@@ -90,10 +93,12 @@ void hd_storage_release(hd_storage *storage) {
     }
     if (storage->on_release)
         storage->on_release(storage->user);
-    if (storage->device)
+    if (storage->device) {
         storage->device->free(storage->device, storage->address);
-    else if (!storage->borrowed)
+    } else if (!storage->borrowed) {
         hd_free(storage->address);
+        hd_limit_return_memory(storage->bytes);
+    }
     hd_device_release(storage->device);
     hd_free(storage);
 }

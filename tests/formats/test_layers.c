@@ -100,7 +100,7 @@ static const struct { const char *text; hd_status status; const char *words; } m
      "unknown earlier layer 'relu2'; did you mean 'relu1'?"},
     {JSON({"input": 4, "layers": ["relu", {"type": "tanh", "id": "relu1"}]}), HD_E_FORMAT, "named 'relu1' too"},
     {JSON({"input": 4, "layers": [{"type": "repeat", "times": 2000000, "layers": ["relu"]}]}), HD_E_UNSUPPORTED,
-     "more than"},
+     "--limit nodes="},
     {JSON({"input": 4, "layers": ["relu"], "train": 3}), HD_E_FORMAT, "\"train\" must be an object"},
     {JSON({"input": 4, "layers": ["relu"], "outputs": []}), HD_E_FORMAT, "no output"},
     {JSON({"input": 4, "input": 5}), HD_E_FORMAT, "duplicate"},

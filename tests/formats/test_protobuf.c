@@ -114,14 +114,14 @@ static void errors_name_the_place(void **state) {
 
 static void nesting_is_limited(void **state) {
     (void)state;
-    unsigned char bytes[300];
+    unsigned char bytes[600];
     for (size_t i = 0; i < sizeof bytes; i += 3) {
         size_t rest = sizeof bytes - i - 3;
         memcpy(bytes + i, (unsigned char[]){0x4a, 0x80 | (rest & 0x7f), rest >> 7}, 3);
     }
-    assert_refused(decode(bytes, sizeof bytes, ERR), HD_E_FORMAT, "messages are nested too deeply");
+    assert_refused(decode(bytes, sizeof bytes, ERR), HD_E_UNSUPPORTED, "messages are nested too deeply");
     memset(bytes, 0x53, sizeof bytes);
-    assert_refused(decode(bytes, sizeof bytes, ERR), HD_E_FORMAT, "groups are nested too deeply");
+    assert_refused(decode(bytes, sizeof bytes, ERR), HD_E_UNSUPPORTED, "groups are nested too deeply");
 }
 
 static void damage_is_refused_or_read_within_bounds(void **state) {

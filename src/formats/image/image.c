@@ -6,11 +6,10 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/limit.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "tensor/tensor.h"
-
-enum { MOST_PIXELS = 1 << 28 };
 
 static bool is_png(const void *bytes, size_t count) {
     return count >= 4 && memcmp(bytes, "\x89PNG", 4) == 0;
@@ -27,11 +26,11 @@ bool hd_is_image_file(const char *path) {
 }
 
 static hd_status check_size(int64_t height, int64_t width, hd_error **err) {
-    if (height < 1 || width < 1 || height > MOST_PIXELS / width)
-        return hd_fail(err, HD_E_UNSUPPORTED,
-                       "a picture of %" PRId64 "x%" PRId64 " is out of range; it needs 1 to %d pixels", height,
-                       width, MOST_PIXELS);
-    return HD_OK;
+    int64_t pixels;
+    hd_status status = height < 1 || width < 1 || !hd_checked_mul(height, width, &pixels)
+                           ? hd_fail(err, HD_E_UNSUPPORTED, "that is out of range; check its size")
+                           : hd_limit_check(HD_LIMIT_PIXELS, (uint64_t)pixels, "it has too many pixels", err);
+    return hd_error_within(err, status, "a picture of %" PRId64 "x%" PRId64, height, width);
 }
 
 hd_status hd_picture_allocate(hd_picture *picture, int64_t height, int64_t width, int64_t channels,

@@ -2,16 +2,16 @@
 #include "formats/layers/layers.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/context.h"
 #include "base/error.h"
+#include "base/limit.h"
 #include "formats/layers/layer.h"
 #include "formats/text/text.h"
 #include "graph/probe.h"
-
-enum { MAX_LAYERS = 100000, MAX_NESTING = 32 };
 
 typedef struct hd_network {
     hd_graph *graph;
@@ -20,8 +20,7 @@ typedef struct hd_network {
     hd_arena arena;
     hd_names values; /* by id; within a repeat, the latest round's */
     hd_names counts; /* of the names that were made from each stem */
-    size_t layer_count;
-    int nesting, repeats; /* the lists that enclose the present layer, and those of them that repeat */
+    int repeats; /* the lists that enclose the present layer and repeat */
 } network;
 
 static const char *const no_keys[] = {NULL};
@@ -154,8 +153,6 @@ static hd_value build_layer(network *n, json_t *json, size_t number, hd_value pr
     hd_respell_keys(&layer);
     const json_t *id = json_object_get(json, "id");
     layer.name = name_layer(n, layer.type, id);
-    if (++n->layer_count > MAX_LAYERS)
-        hd_b_fail(n->b, HD_E_UNSUPPORTED, "the network has more than %d layers", MAX_LAYERS);
     hd_check_keys(n->b, json, layer.type->keys, hd_common_keys);
     find_parents(n, &layer, previous);
     /* PyTorch's BatchNorm1d takes flat samples too. */
@@ -176,11 +173,8 @@ static hd_value build_layer(network *n, json_t *json, size_t number, hd_value pr
 static hd_value build_list(network *n, const json_t *list, const char *key, hd_value x) {
     if (json_array_size(list) == 0)
         hd_b_fail(n->b, HD_E_FORMAT, "\"%s\" must be a list of one or more layers", key);
-    if (++n->nesting > MAX_NESTING)
-        hd_b_fail(n->b, HD_E_UNSUPPORTED, "lists of layers are nested more than %d deep", MAX_NESTING);
     for (size_t i = 0; i < json_array_size(list) && hd_b_ok(n->b); i++)
         x = build_layer(n, json_array_get(list, i), i + 1, x);
-    n->nesting--;
     return x;
 }
 
@@ -190,6 +184,22 @@ hd_value hd_layer_build_list(const hd_layer *layer, const char *key, hd_value x)
     x = build_list(layer->network, json_object_get(layer->json, key), key, x);
     layer->network->repeats -= repeats;
     return x;
+}
+
+/* Adds the layers that a list stands for, once its repeats are written out. */
+static hd_status count_layers(const json_t *list, double copies, uint64_t depth, double *count, hd_error **err) {
+    if (json_array_size(list) == 0)
+        return HD_OK;
+    HD_TRY(hd_limit_check(HD_LIMIT_NESTING, depth, "lists of layers are nested too deeply", err));
+    *count += (copies - 1) * (double)json_array_size(list);
+    HD_TRY(hd_limit_check(HD_LIMIT_NODES, (uint64_t)fmin(*count, 0x1p62), "it repeats too many layers", err));
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *layer = json_array_get(list, i);
+        double times = fmax(json_number_value(json_object_get(layer, "times")), 1);
+        HD_TRY(count_layers(json_object_get(layer, "layers"), copies * times, depth + 1, count, err));
+        HD_TRY(count_layers(json_object_get(layer, "shortcut"), copies * times, depth + 1, count, err));
+    }
+    return HD_OK;
 }
 
 /* "input": SHAPE is short for a first layer of that type. */
@@ -274,6 +284,7 @@ static hd_status build_network(hd_model *model, json_t *root, uint64_t seed, hd_
                                        "train", "segment", "comment", NULL};
     network n = {.graph = model->graph, .b = &model->graph->builder, .seed = seed};
     const json_t *layers = json_is_array(root) ? root : json_object_get(root, "layers");
+    HD_TRY(count_layers(layers, 1, 1, &(double){0}, err));
     hd_check_keys(n.b, root, keys, no_keys);
     hd_value last = build_list(&n, layers, "layers", build_input(&n, root));
     add_outputs(&n, json_object_get(root, "outputs"), layers, last);

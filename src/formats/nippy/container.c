@@ -9,11 +9,12 @@
 #endif
 
 #include "base/error.h"
+#include "base/limit.h"
 #include "formats/nippy/forms.h"
 
 /* The header's last byte. The other values up to LAST_FORM are encrypted, or have a custom compressor. */
 enum { PLAIN = 0, SNAPPY = 1, LZ4 = 8, LZMA2 = 11, LAST_FORM = 19 };
-enum { LENGTH_SIZE = 4, LARGEST_PLAIN = 8192, LARGEST_RATIO = 255, LZMA_ALLOWANCE = 256 << 20 };
+enum { LENGTH_SIZE = 4, LARGEST_PLAIN = 8192, LARGEST_RATIO = 255, LZMA_DICTIONARY = 256 << 20 };
 
 /* The bytes of a compressed stream that are still to be read. */
 typedef struct stream {
@@ -83,7 +84,7 @@ static bool expand(int form, stream in, char *to, size_t size) {
 #if HD_HAVE_LZMA
     size_t read = 0, written = 0;
     if (form == LZMA2)
-        return lzma_stream_buffer_decode(&(uint64_t){LZMA_ALLOWANCE}, 0, NULL, in.at, &read, in.left,
+        return lzma_stream_buffer_decode(&(uint64_t){LZMA_DICTIONARY}, 0, NULL, in.at, &read, in.left,
                                          (uint8_t *)to, &written, size) == LZMA_OK &&
                written == size;
 #endif
@@ -124,11 +125,12 @@ hd_status hd_nippy_expand(hd_buffer *contents, hd_error **err) {
     HD_TRY(check_form(form, err));
     stream in = {(const uint8_t *)contents->data + HD_NIPPY_HEADER_SIZE, contents->size - HD_NIPPY_HEADER_SIZE};
     size_t size;
-    if (!read_length(&in, form, &size) || size > LARGEST_RATIO * in.left + (form == LZMA2 ? LZMA_ALLOWANCE : 0))
+    if (!read_length(&in, form, &size) || (form != LZMA2 && size > LARGEST_RATIO * in.left))
         return hd_fail(err, HD_E_FORMAT,
                        "it claims to hold more than its %zu bytes can; it is damaged or was cut short, so copy "
                        "or save it again",
                        contents->size);
+    HD_TRY(hd_limit_check_unpacked(size, in.left, err));
     hd_buffer plain = {0};
     if (!begin_file(&plain, PLAIN, size))
         return hd_fail_memory(err);

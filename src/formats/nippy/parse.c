@@ -3,16 +3,17 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/limit.h"
 #include "formats/nippy/forms.h"
 #include "hardy/files.h"
 
 /* A value takes far more memory than its one byte, which a compressor may have made from next to nothing. So
  * their number is bounded by the size of the file as it was given. */
-enum { DEEPEST = 100, VALUES_ALWAYS_ALLOWED = 1 << 20, VALUES_A_BYTE = 2 };
+enum { VALUES_A_BYTE = 2 };
 
 typedef struct reader {
     const char *start, *at, *end;
-    size_t values_left;
+    size_t values, free_values;
     hd_nippy_tree *tree;
     hd_error **err;
 } reader;
@@ -157,11 +158,9 @@ static hd_status read_java_object(reader *r, size_t width, bool is_wrapped, hd_n
 static hd_status spend(reader *r, size_t values) {
     if (values > (size_t)(r->end - r->at))
         return fail_cut_short(r);
-    if (values > r->values_left)
-        return hd_fail(r->err, HD_E_UNSUPPORTED,
-                       "it expands to too many values for its size; if it is sound, save it uncompressed");
-    r->values_left -= values;
-    return HD_OK;
+    r->values += values;
+    return hd_limit_check(HD_LIMIT_NODES, r->values > r->free_values ? r->values - r->free_values : 0,
+                          "it expands to too many values for its size", r->err);
 }
 
 static hd_status read_items(reader *r, int depth, const hd_nippy_family *family, size_t count,
@@ -211,8 +210,7 @@ static hd_status read_simple(reader *r, int depth, uint8_t tag, hd_nippy *value)
 }
 
 static hd_status read_value(reader *r, int depth, hd_nippy **out) {
-    if (depth > DEEPEST)
-        return hd_fail(r->err, HD_E_UNSUPPORTED, "its values are nested more than %d deep", DEEPEST);
+    HD_TRY(hd_limit_check(HD_LIMIT_NESTING, (uint64_t)depth, "its values are nested too deeply", r->err));
     hd_nippy *value = *out = hd_nippy_new(r->tree, HD_NIPPY_OTHER);
     if (!value)
         return hd_fail_memory(r->err);
@@ -235,10 +233,10 @@ static hd_status read_value(reader *r, int depth, hd_nippy **out) {
 }
 
 hd_status hd_nippy_parse(hd_buffer *contents, hd_nippy_tree *tree, hd_error **err) {
-    size_t most = VALUES_ALWAYS_ALLOWED + VALUES_A_BYTE * contents->size;
+    size_t free_values = VALUES_A_BYTE * contents->size;
     HD_TRY(hd_nippy_expand(contents, err));
     const char *start = contents->data;
-    reader r = {start, start + HD_NIPPY_HEADER_SIZE, start + contents->size, most, tree, err};
+    reader r = {start, start + HD_NIPPY_HEADER_SIZE, start + contents->size, 0, free_values, tree, err};
     HD_TRY(read_value(&r, 0, &tree->root));
     if (r.at != r.end)
         return hd_fail(err, HD_E_FORMAT, "%td bytes follow its one value; copy or save it again", r.end - r.at);

@@ -5,6 +5,7 @@
 #include <zip.h>
 
 #include "base/error.h"
+#include "base/limit.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "formats/npy/npy.h"
@@ -116,9 +117,22 @@ static hd_status add_member(zip_t *archive, const zip_stat_t *about, hd_buffer *
     return status;
 }
 
+static hd_status check_sizes(zip_t *archive, size_t bytes, hd_error **err) {
+    uint64_t total = 0;
+    for (zip_int64_t i = 0, count = zip_get_num_entries(archive, 0); i < count; i++) {
+        zip_stat_t about;
+        if (zip_stat_index(archive, (zip_uint64_t)i, 0, &about) != 0)
+            return fail_reading(err, zip_get_error(archive));
+        if (about.size > (uint64_t)bytes * LARGEST_DEFLATE_RATIO - total)
+            return fail_size(err);
+        total += about.size;
+    }
+    return hd_limit_check_unpacked(total, bytes, err);
+}
+
 static hd_status read_archive(zip_t *archive, size_t bytes, hd_buffer *left_out, hd_bundle *bundle,
                               hd_error **err) {
-    uint64_t allowance = (uint64_t)bytes * LARGEST_DEFLATE_RATIO;
+    HD_TRY(check_sizes(archive, bytes, err));
     for (zip_int64_t i = 0, count = zip_get_num_entries(archive, 0); i < count; i++) {
         zip_stat_t about;
         if (zip_stat_index(archive, (zip_uint64_t)i, 0, &about) != 0)
@@ -129,9 +143,6 @@ static hd_status read_archive(zip_t *archive, size_t bytes, hd_buffer *left_out,
             return hd_fail(err, HD_E_FORMAT,
                            "this zip archive is no .npz: '%s' is not an .npy array; use numpy.savez",
                            about.name);
-        if (about.size > allowance)
-            return fail_size(err);
-        allowance -= about.size;
         HD_TRY(add_member(archive, &about, left_out, bundle, err));
     }
     return HD_OK;

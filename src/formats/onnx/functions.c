@@ -2,21 +2,21 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/limit.h"
+#include "base/text.h"
 #include "formats/onnx/importer.h"
-
-/* Functions that call functions can stand for any number of nodes. */
-enum { MAX_CALL_DEPTH = 32, MAX_INLINED_NODES = 1 << 18 };
 
 typedef struct inliner {
     onnx_importer *im;
-    size_t calls, inlined;
+    hd_names functions; /* by their keys */
+    hd_buffer key;
+    size_t calls;
     bool failed; /* to allocate */
 } inliner;
 
 /* Where some nodes stand: in the main graph, or in one call of a function. */
 typedef struct scope {
     int64_t opset;
-    int depth;
     const onnx_function *function;
     const onnx_node *call;
     const char *prefix; /* sets the function's inner values apart */
@@ -88,15 +88,48 @@ static onnx_attributes actual_attributes(inliner *in, const scope *s, const onnx
     return actual;
 }
 
-static const onnx_function *find_function(const onnx_model *model, const onnx_node *node) {
-    for (size_t i = 0; i < model->functions.count; i++) {
-        const onnx_function *function = &model->functions.items[i];
-        if (strcmp(onnx_text(function->name), node->op_type) == 0 &&
-            strcmp(onnx_text(function->domain), onnx_text(node->domain)) == 0 &&
-            strcmp(onnx_text(function->overload), onnx_text(node->overload)) == 0)
-            return function;
+/* It lasts until the next. The lengths keep the parts apart. */
+static const char *key_of(inliner *in, const char *name, const char *domain, const char *overload) {
+    name = onnx_text(name), domain = onnx_text(domain);
+    in->key.size = 0;
+    hd_buffer_printf(&in->key, "%zu,%zu,%s%s%s", strlen(name), strlen(domain), name, domain, onnx_text(overload));
+    in->failed |= in->key.failed;
+    return hd_buffer_text(&in->key);
+}
+
+/* Backwards, so that of two alike the first counts. */
+static hd_status index_functions(inliner *in, hd_error **err) {
+    for (size_t i = in->im->proto->functions.count; i-- > 0;) {
+        const onnx_function *f = &in->im->proto->functions.items[i];
+        const char *key = hd_arena_strdup(&in->im->arena, key_of(in, f->name, f->domain, f->overload));
+        if (in->failed || !key || !hd_names_set(&in->functions, key, (int64_t)i))
+            return hd_fail_memory(err);
     }
-    return NULL;
+    return HD_OK;
+}
+
+static const onnx_function *find_function(inliner *in, const onnx_node *node) {
+    if (in->functions.count == 0)
+        return NULL;
+    int64_t index = hd_names_find(&in->functions, key_of(in, node->op_type, node->domain, node->overload));
+    return index < 0 ? NULL : &in->im->proto->functions.items[index];
+}
+
+/* Functions that call functions can stand for any number of nodes, so those are counted before any is made. */
+static hd_status count_nodes(inliner *in, const onnx_nodes *nodes, uint64_t depth, uint64_t *count,
+                             hd_error **err) {
+    for (size_t i = 0; i < nodes->count; i++) {
+        const onnx_function *function = find_function(in, &nodes->items[i]);
+        if (!function)
+            continue;
+        *count += function->node.count;
+        hd_status status = hd_limit_check(HD_LIMIT_NESTING, depth + 1, "it calls itself, or too deeply", err);
+        if (status == HD_OK)
+            status = hd_limit_check(HD_LIMIT_NODES, *count, "its calls stand for too many nodes", err);
+        HD_TRY(hd_error_within(err, status, "function '%s'", onnx_text(function->name)));
+        HD_TRY(count_nodes(in, &function->node, depth + 1, count, err));
+    }
+    return HD_OK;
 }
 
 static onnx_node place_node(inliner *in, const scope *s, onnx_node node) {
@@ -105,7 +138,6 @@ static onnx_node place_node(inliner *in, const scope *s, onnx_node node) {
     if (!*onnx_text(node.name))
         node.name = node.output.count > 0 ? node.output.items[0] : node.op_type;
     if (s->function) {
-        in->inlined++;
         node.name = join(in, s->call->name, '/', node.name);
         node.input = actual_names(in, s, &node.input);
         node.output = actual_names(in, s, &node.output);
@@ -118,12 +150,9 @@ static hd_status add_nodes(inliner *in, const scope *s, const onnx_nodes *nodes,
 
 static hd_status add_call(inliner *in, const scope *outer, const onnx_node *call, const onnx_function *function,
                           hd_error **err) {
-    if (outer->depth >= MAX_CALL_DEPTH || in->inlined > MAX_INLINED_NODES)
-        return hd_fail(err, HD_E_UNSUPPORTED, "function '%s' calls itself, or stands for too many nodes",
-                       call->op_type);
     char number[24];
     snprintf(number, sizeof number, "%zu", ++in->calls);
-    scope inner = {standard_opset(&function->opset_import, outer->opset), outer->depth + 1, function, call,
+    scope inner = {standard_opset(&function->opset_import, outer->opset), function, call,
                    join(in, call->op_type, '#', number)};
     return add_nodes(in, &inner, &function->node, err);
 }
@@ -131,7 +160,7 @@ static hd_status add_call(inliner *in, const scope *outer, const onnx_node *call
 static hd_status add_nodes(inliner *in, const scope *s, const onnx_nodes *nodes, hd_error **err) {
     for (size_t i = 0; i < nodes->count && !in->failed; i++) {
         onnx_node node = place_node(in, s, nodes->items[i]);
-        const onnx_function *function = find_function(in->im->proto, &node);
+        const onnx_function *function = find_function(in, &node);
         if (function) {
             HD_TRY(add_call(in, s, &node, function, err));
             continue;
@@ -152,5 +181,13 @@ static hd_status add_nodes(inliner *in, const scope *s, const onnx_nodes *nodes,
 hd_status hd_onnx_inline_functions(onnx_importer *im, hd_error **err) {
     bool before_opsets = im->proto->ir_version.value < 3;
     scope main_graph = {.opset = standard_opset(&im->proto->opset_import, before_opsets ? 1 : 0)};
-    return add_nodes(&(inliner){.im = im}, &main_graph, &im->proto->graph->node, err);
+    inliner in = {.im = im};
+    hd_status status = index_functions(&in, err);
+    if (status == HD_OK)
+        status = count_nodes(&in, &im->proto->graph->node, 0, &(uint64_t){0}, err);
+    if (status == HD_OK)
+        status = add_nodes(&in, &main_graph, &im->proto->graph->node, err);
+    hd_names_free(&in.functions);
+    hd_buffer_free(&in.key);
+    return status;
 }

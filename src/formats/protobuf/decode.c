@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/limit.h"
 #include "formats/protobuf/wire.h"
 
 size_t hd_pb_item_size(const hd_pb_field *field) {
@@ -63,6 +64,11 @@ typedef struct reader {
     hd_fail((r)->err, HD_E_FORMAT, "at byte %td, in %s%s%s: %s", (r)->at - (r)->file, (r)->table->name,        \
             (r)->field ? "." : "", (r)->field ? (r)->field->name : "", problem)
 
+static hd_status check_depth(const reader *r, int depth, const char *what) {
+    hd_status status = hd_limit_check(HD_LIMIT_NESTING, (uint64_t)depth, what, r->err);
+    return hd_error_within(r->err, status, "at byte %td, in %s", r->at - r->file, r->table->name);
+}
+
 #define CUT_SHORT "the data ends too soon; the file is truncated or damaged"
 
 static hd_status read_varint(reader *r, uint64_t *value) {
@@ -109,8 +115,7 @@ static hd_status skip_value(reader *r, uint64_t number, int wire, int depth) {
         return DAMAGED(r, "a group ends that never began; the file is damaged");
     if (wire != WIRE_GROUP)
         return read_span(r, wire, &span);
-    if (depth >= HD_PB_MAX_DEPTH)
-        return DAMAGED(r, "groups are nested too deeply");
+    HD_TRY(check_depth(r, depth + 1, "groups are nested too deeply"));
     for (;;) {
         HD_TRY(read_tag(r, &inner, &wire));
         if (wire == WIRE_GROUP_END && inner == number)
@@ -138,8 +143,7 @@ static hd_status read_item(reader *r, void *item) {
         *(hd_pb_bytes *)item = (hd_pb_bytes){span.at, size};
         return HD_OK;
     case HD_PB_MESSAGE:
-        if (++span.depth >= HD_PB_MAX_DEPTH)
-            return DAMAGED(&span, "messages are nested too deeply");
+        HD_TRY(check_depth(&span, ++span.depth, "messages are nested too deeply"));
         span.table = r->field->message;
         return read_message(&span, item);
     default:

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/limit.h"
 #include "formats/protobuf/tokens.h"
 #include "formats/protobuf/wire.h"
 
@@ -135,8 +136,9 @@ static hd_status read_fields(parser *p, const hd_pb_message *table, char *messag
 static hd_status read_nested(parser *p, const char *name, const hd_pb_message *table, char *message) {
     if (!at_symbol(p, '{') && !at_symbol(p, '<'))
         return refuse_token(p, name, "fields within { }");
-    if (p->depth >= HD_PB_MAX_DEPTH)
-        return HD_FAIL_AT(&p->t, "messages are nested more than %d deep", HD_PB_MAX_DEPTH);
+    hd_status nesting =
+        hd_limit_check(HD_LIMIT_NESTING, (uint64_t)p->depth + 1, "messages are nested too deeply", p->t.err);
+    HD_TRY(hd_error_within(p->t.err, nesting, "%s:%d:%d", p->t.path, p->t.line, p->t.column));
     hd_pb_origin *outer = p->tolerant, opening = {p->t.line, p->t.column, NULL};
     char closer = at_symbol(p, '{') ? '}' : '>';
     if (table && table->tolerant)

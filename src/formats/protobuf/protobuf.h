@@ -7,8 +7,6 @@
 
 #include "base/memory.h"
 
-enum { HD_PB_MAX_DEPTH = 64 };
-
 /* clang-format off */
 typedef enum hd_pb_type { /* a single field is   a repeated one is a list of */
     HD_PB_VARINT = 1,     /* hd_pb_int           int64_t; for all integers, enums and bools */

@@ -4,11 +4,14 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/limit.h"
 #include "base/memory.h"
+#include "formats/byte_order.h"
 #include "formats/text/text.h"
 
-/* Real data stays far below this, and a small file made to exhaust memory does not. */
-enum { ALWAYS_ALLOWED = 256 << 20, LARGEST_RATIO = 100, CHUNK = 1 << 16 };
+enum { CHUNK = 1 << 16, LARGEST_RATIO = 1032 }; /* of deflate itself */
+/* Data that grows faster than this is measured before more of it is kept. */
+enum { SUSPECT_RATIO = 100, LEAST_SUSPECT = 4 << 20 };
 /* Added to zlib's window size. */
 enum { GZIP_WRAPPER = 16, EITHER_WRAPPER = 32 };
 
@@ -32,41 +35,75 @@ static bool only_padding(const Bytef *bytes, const Bytef *end) {
     return bytes == end;
 }
 
-/* A file may be several streams, one after another. */
-static hd_status inflate_streams(z_stream *stream, const hd_buffer *packed, size_t limit, hd_buffer *plain,
-                                 hd_error **err) {
+/* Gives up to CHUNK more bytes. A file may be several streams, so only the last gives Z_STREAM_END. */
+static int inflate_chunk(z_stream *stream, const hd_buffer *packed, void *to, size_t *size) {
     const Bytef *end = (const Bytef *)packed->data + packed->size;
-    stream->next_in = (Bytef *)packed->data;
-    while (plain->size <= limit) {
-        if (!hd_buffer_reserve(plain, CHUNK))
-            return hd_fail_memory(err);
-        stream->avail_in = (uInt)hd_min(end - stream->next_in, INT_MAX);
-        stream->next_out = (Bytef *)plain->data + plain->size;
-        stream->avail_out = CHUNK;
-        int code = inflate(stream, Z_NO_FLUSH);
-        plain->size += CHUNK - stream->avail_out;
-        plain->data[plain->size] = '\0';
-        if (code == Z_STREAM_END && only_padding(stream->next_in, end))
-            return HD_OK;
-        if (code == Z_STREAM_END)
-            code = inflateReset(stream);
-        if (code == Z_MEM_ERROR)
-            return hd_fail_memory(err);
-        if (code == Z_BUF_ERROR)
-            return hd_fail(err, HD_E_FORMAT, "the gzip data is truncated; copy the file again");
-        if (code != Z_OK)
-            return hd_fail(err, HD_E_FORMAT, "the gzip data is damaged (%s); copy the file again",
-                           stream->msg ? stream->msg : "bad stream");
-    }
-    return hd_fail(err, HD_E_FORMAT, "it unpacks to over %d times its size; if that is right, gunzip it first",
-                   LARGEST_RATIO);
+    stream->avail_in = (uInt)hd_min(end - stream->next_in, INT_MAX);
+    stream->next_out = to;
+    stream->avail_out = CHUNK;
+    int code = inflate(stream, Z_NO_FLUSH);
+    *size += CHUNK - stream->avail_out;
+    return code == Z_STREAM_END && !only_padding(stream->next_in, end) ? inflateReset(stream) : code;
 }
 
-hd_status hd_inflate(hd_buffer *bytes, size_t limit, hd_error **err) {
+static hd_status check_so_far(const z_stream *stream, const hd_buffer *packed, size_t size, hd_error **err) {
+    return hd_limit_check_unpacked(size, (uint64_t)(stream->next_in - (const Bytef *)packed->data), err);
+}
+
+/* Runs ahead without keeping anything. Damage is left for the real pass to report. */
+static hd_status check_the_rest(z_stream *stream, const hd_buffer *packed, size_t size, hd_error **err) {
+    if (hd_limit_check_unpacked(packed->size * LARGEST_RATIO, packed->size, NULL) == HD_OK)
+        return HD_OK;
+    /* A gzip file ends in the low 32 bits of its size, unless it was cut short. */
+    uint64_t told = hd_load_unsigned(packed->data + packed->size - 4, 4, false);
+    if (is_gzip(packed->data, packed->size) && told <= packed->size * LARGEST_RATIO)
+        HD_TRY(hd_limit_check_unpacked(told, packed->size, err));
+    z_stream ahead;
+    char *scratch = hd_alloc_unset(CHUNK);
+    if (!scratch || inflateCopy(&ahead, stream) != Z_OK) {
+        hd_free(scratch);
+        return hd_fail_memory(err);
+    }
+    inflateValidate(&ahead, 0);
+    hd_status status = HD_OK;
+    while (status == HD_OK && inflate_chunk(&ahead, packed, scratch, &size) == Z_OK)
+        status = check_so_far(&ahead, packed, size, err);
+    inflateEnd(&ahead);
+    hd_free(scratch);
+    return status;
+}
+
+static hd_status inflate_streams(z_stream *stream, const hd_buffer *packed, hd_buffer *plain, hd_error **err) {
+    stream->next_in = (Bytef *)packed->data;
+    int code = Z_OK;
+    for (bool has_looked = false; code == Z_OK;) {
+        size_t used = (size_t)(stream->next_in - (const Bytef *)packed->data);
+        if (!has_looked && plain->size > LEAST_SUSPECT + SUSPECT_RATIO * used) {
+            HD_TRY(check_the_rest(stream, packed, plain->size, err));
+            has_looked = true;
+        }
+        if (!hd_buffer_reserve(plain, CHUNK))
+            return hd_fail_memory(err);
+        code = inflate_chunk(stream, packed, plain->data + plain->size, &plain->size);
+        plain->data[plain->size] = '\0';
+        HD_TRY(check_so_far(stream, packed, plain->size, err));
+        HD_TRY(hd_limit_check(HD_LIMIT_MEMORY, plain->size, "it is too large to unpack", err));
+    }
+    if (code == Z_STREAM_END)
+        return HD_OK;
+    if (code == Z_MEM_ERROR)
+        return hd_fail_memory(err);
+    if (code == Z_BUF_ERROR)
+        return hd_fail(err, HD_E_FORMAT, "the gzip data is truncated; copy the file again");
+    return hd_fail(err, HD_E_FORMAT, "the gzip data is damaged (%s); copy the file again",
+                   stream->msg ? stream->msg : "bad stream");
+}
+
+hd_status hd_inflate(hd_buffer *bytes, hd_error **err) {
     z_stream stream = {.zalloc = allocate, .zfree = release};
     hd_buffer plain = {0};
     hd_status status = inflateInit2(&stream, EITHER_WRAPPER + MAX_WBITS) == Z_OK
-                           ? inflate_streams(&stream, bytes, limit, &plain, err)
+                           ? inflate_streams(&stream, bytes, &plain, err)
                            : hd_fail_memory(err);
     inflateEnd(&stream);
     hd_buffer_free(bytes);
@@ -78,9 +115,7 @@ hd_status hd_inflate(hd_buffer *bytes, size_t limit, hd_error **err) {
 }
 
 hd_status hd_gunzip(hd_buffer *bytes, hd_error **err) {
-    if (!is_gzip(bytes->data, bytes->size))
-        return HD_OK;
-    return hd_inflate(bytes, ALWAYS_ALLOWED + bytes->size * LARGEST_RATIO, err);
+    return is_gzip(bytes->data, bytes->size) ? hd_inflate(bytes, err) : HD_OK;
 }
 
 hd_status hd_deflate(hd_buffer *bytes, bool gzip, hd_error **err) {

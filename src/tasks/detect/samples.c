@@ -72,7 +72,7 @@ static hd_status cut(cutting *c, const hd_pyramid *pyramid, uint64_t key, hd_err
 /* By the size that its annotation gives. */
 static hd_status cut_scene(cutting *c, const hd_detector_settings *settings, const hd_scene *scene,
                            const hd_tensor *proposals, uint64_t key, hd_error **err) {
-    *c = (cutting){.subject = {scene->width, scene->height}};
+    *c = (cutting){.subject = {.width = scene->width, .height = scene->height}};
     HD_TRY(gather_boxes(c, scene, proposals, false, err));
     hd_status status = cut(c, &settings->train.pyramid, key, err);
     return hd_error_within(err, status, "%s", scene->path);
@@ -243,7 +243,7 @@ static hd_status fetch(const hd_source *source, const hd_dataset *dataset, int64
     const char *path = s->scenes->items[at.scene].path;
     hd_picture picture;
     HD_TRY(hd_picture_load(path, &picture, err));
-    cutting c = {.subject = {picture.width, picture.height}};
+    cutting c = {.subject = {.width = picture.width, .height = picture.height}};
     hd_status status = make_sample(s, at, picture, variation, &c, sample, target, err);
     free_cutting(&c);
     hd_free(picture.memory);
