@@ -129,7 +129,8 @@ class Network:
                 slopes = self.parameter(node, "neg-scale", size if channels == 1 else channels)
                 return np.where(x > 0, x, x * slopes.reshape(x.shape[1:] if channels == 1 else (-1, 1, 1)))
             case "softmax":
-                run = node.get("output-channels", size if channels == 1 else None)
+                run = node.get("output-channels", 1)
+                run = run if run > 1 else size if channels == 1 else None
                 return softmax(x.reshape(-1, run) if run else x, 1).reshape(x.shape)
             case "concatenate":
                 return np.concatenate([flat(y) for y in inputs], -1)

@@ -109,6 +109,8 @@ void hd_cortex_note_stream(hd_cortex_site *s, hd_nippy *stream, hd_cortex_size s
         hd_nippy_append(tree, streams, stream);
         hd_nippy_append(tree, streams, map);
     }
+    if (tree->failed && hd_b_ok(s->b))
+        hd_b_check(s->b, hd_fail_memory(&s->b->error));
 }
 
 void hd_cortex_note_sizes(hd_cortex_site *s) {

@@ -219,7 +219,7 @@ static hd_value concatenate(hd_cortex_site *s) {
     hd_cortex_size size = {1, 1, 0};
     for (size_t i = 0; i < count; i++) {
         parts[i] = flat(s, s->node->parents[i]->value);
-        size.width += hd_cortex_count(s->node->parents[i]->size);
+        size.width = hd_min(size.width + hd_cortex_count(s->node->parents[i]->size), INT64_MAX / 2);
     }
     return sized(s, hd_b_concat(s->b, 1, parts, (int)count), size);
 }
