@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/helpers.h"
 #include "base/memory.h"
 #include "base/options.h"
 #include "comm/ranks.h"
@@ -36,14 +37,12 @@ static long launched_ranks(void) {
 }
 
 static hd_status load_module(long launched, const hd_transport **out, hd_error **err) {
-    char own[PATH_MAX] = "", beside[PATH_MAX + 16];
-    Dl_info about;
-    if (dladdr(&world, &about) && realpath(about.dli_fname, own))
-        strrchr(own, '/')[1] = '\0';
-    snprintf(beside, sizeof beside, "%shardy-mpi.so", own);
-    const char *chosen = secure_getenv("HARDY_MPI_MODULE");
+    char found[PATH_MAX];
+    const char *path = secure_getenv("HARDY_MPI_MODULE");
+    if (!path || !*path)
+        path = hd_find_helper("hardy-mpi.so", found) ? found : NULL;
     /* Global, since Open MPI's plug-ins may expect its symbols to be. */
-    void *module = dlopen(chosen && *chosen ? chosen : beside, RTLD_NOW | RTLD_GLOBAL);
+    void *module = path ? dlopen(path, RTLD_NOW | RTLD_GLOBAL) : NULL;
     *out = module ? dlsym(module, HD_TRANSPORT_SYMBOL) : NULL;
     if (*out)
         return HD_OK;
@@ -51,7 +50,7 @@ static hd_status load_module(long launched, const hd_transport **out, hd_error *
         err, HD_E_UNSUPPORTED,
         "%ld ranks were started, but Hardy's MPI module cannot be loaded (%s); install libopenmpi-dev "
         "and build again, or run without mpirun",
-        launched, dlerror());
+        launched, path ? dlerror() : "there is no hardy-mpi.so beside the library");
 }
 
 static hd_status open_world(long launched, hd_error **err) {

@@ -1,6 +1,5 @@
 #include "gpu/probe.h"
 
-#include <dlfcn.h>
 #include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
@@ -9,25 +8,16 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/helpers.h"
 #include "gpu/child.h"
 
 static const char *const kind_names[] = {"driver", "runtime", "cudnn", "opencl", "convolution"};
 
-/* Beside the file that holds this code, or where an installation puts it. */
 static bool find_prober(char path[PATH_MAX]) {
-    static const char *const places[] = {"", "/../libexec/hardy"};
     const char *chosen = secure_getenv("HARDY_PROBE");
     if (chosen && *chosen)
         return snprintf(path, PATH_MAX, "%s", chosen) < PATH_MAX;
-    Dl_info info;
-    char own[PATH_MAX];
-    if (!dladdr(kind_names, &info) || !realpath(info.dli_fname, own))
-        return false;
-    *strrchr(own, '/') = '\0';
-    for (size_t i = 0; i < HD_COUNT(places); i++)
-        if (snprintf(path, PATH_MAX, "%s%s/hardy-probe", own, places[i]) < PATH_MAX && access(path, X_OK) == 0)
-            return true;
-    return false;
+    return hd_find_helper("hardy-probe", path);
 }
 
 static char *after(char *line, const char *key) {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/helpers.h"
 #include "base/memory.h"
 
 bool hd_is_hdf5(const void *bytes, size_t size) {
@@ -33,7 +34,11 @@ void *hd_hdf5_module;
 pthread_mutex_t hd_hdf5_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void load_module(void) {
-    hd_hdf5_module = dlopen(HD_HDF5_FOLDER "/" HD_HDF5_LIBRARY, RTLD_NOW | RTLD_LOCAL);
+    char carried[PATH_MAX]; /* by a wheel */
+    if (hd_find_helper("hardy-hdf5.so", carried))
+        hd_hdf5_module = dlopen(carried, RTLD_NOW | RTLD_LOCAL);
+    if (!hd_hdf5_module)
+        hd_hdf5_module = dlopen(HD_HDF5_FOLDER "/" HD_HDF5_LIBRARY, RTLD_NOW | RTLD_LOCAL);
     if (!hd_hdf5_module)
         hd_hdf5_module = dlopen(HD_HDF5_LIBRARY, RTLD_NOW | RTLD_LOCAL);
     if (hd_hdf5_module && H5(H5open)() < 0)
