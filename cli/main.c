@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common.h"
+#include "manual.h"
 #include "ranks.h"
 
 static const command *const commands[] = {&run_command,
@@ -17,11 +18,12 @@ static const command *const commands[] = {&run_command,
                                           &doctor_command,
                                           &time_command,
                                           &convert_imageset_command,
-                                          &compute_image_mean_command};
+                                          &compute_image_mean_command,
+                                          NULL};
 
 static void print_overview(FILE *stream) {
     fputs("usage: hardy COMMAND [ARGUMENTS]\n\nHardy trains and runs neural networks.\n\nCommands:\n", stream);
-    for (size_t i = 0; i < COUNT(commands); i++)
+    for (size_t i = 0; commands[i]; i++)
         fprintf(stream, "  %-18s %s\n", commands[i]->name, commands[i]->summary);
     fprintf(stream,
             "\n'hardy COMMAND --help' lists a command's options, and 'hardy --version' prints the version.\n"
@@ -31,7 +33,7 @@ static void print_overview(FILE *stream) {
 
 static const command *find_command(const char *name) {
     suggestion search = {.typed = name};
-    for (size_t i = 0; i < COUNT(commands); i++) {
+    for (size_t i = 0; commands[i]; i++) {
         if (strcmp(commands[i]->name, name) == 0)
             return commands[i];
         consider(&search, commands[i]->name);
@@ -86,6 +88,20 @@ static void run(const command *chosen, int count, char *const arguments[]) {
     leave_ranks();
 }
 
+/* The words are those after "help", up to a NULL. */
+static void help(int count, char *const words[]) {
+    if (count == 0) {
+        print_overview(stdout);
+    } else if (strcmp(words[0], "--man") == 0) {
+        print_manual(commands);
+    } else if (strcmp(words[0], "--complete") == 0) {
+        print_completions(commands, count - 1, words + 1);
+    } else {
+        const command *asked = find_command(words[0]);
+        print_help(asked->subcommands && count > 1 ? find_subcommand(asked, words[1]) : asked);
+    }
+}
+
 int main(int count, char *arguments[]) {
     command_line = arguments;
     signal(SIGPIPE, SIG_IGN); /* a reader that goes away must not cost a trained model */
@@ -95,12 +111,8 @@ int main(int count, char *arguments[]) {
         return EXIT_USAGE;
     }
     const char *first = arguments[1];
-    bool help = asks_for_help(first);
-    const command *asked = help && count > 2 ? find_command(arguments[2]) : NULL;
-    if (asked)
-        print_help(asked->subcommands && count > 3 ? find_subcommand(asked, arguments[3]) : asked);
-    else if (help)
-        print_overview(stdout);
+    if (asks_for_help(first))
+        help(count - 2, arguments + 2);
     else if (strcmp(first, "--version") == 0)
         printf("hardy %s\n", hd_version());
     else
