@@ -45,10 +45,10 @@ file(CONFIGURE OUTPUT generated/features.def CONTENT "${feature_rows}")
 set_source_files_properties(src/doctor/machine.c PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
 
 add_library(hardy SHARED $<TARGET_OBJECTS:hardy_objects> ${micro_objects})
-target_include_directories(hardy PUBLIC include)
+target_include_directories(hardy PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(hardy PRIVATE hardy_dependencies)
 target_link_options(hardy PRIVATE -Wl,--as-needed)
-set_target_properties(hardy PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+set_target_properties(hardy PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 # The library runs this, from its own folder, to load vendors' libraries. A sanitizer would hide how they crash.
 add_executable(hardy_probe src/gpu/prober/main.c src/gpu/prober/convolution.c src/gpu/cudnn/calls.c)
@@ -85,6 +85,10 @@ target_compile_options(bench_peak PRIVATE -ffp-contract=fast)
 
 if(HARDY_PYTHON)
   include(cmake/python.cmake)
+endif()
+
+if(NOT HARDY_SANITIZE)
+  include(cmake/install.cmake)
 endif()
 
 if(HARDY_TESTS)

@@ -3,18 +3,22 @@ BUILD ?= build
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 FASHION ?= /usr/share/datasets/fashion-mnist
 CMAKE_FLAGS ?=
+PREFIX ?= /usr/local
 # Python tools and the peer frameworks live outside the checkout.
 ENVIRONMENTS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hardy
 MAKEFLAGS += --no-print-directory
 # With this, PYTHONPATH=$(BUILD)/python imports the package.
 WITH_PYTHON = -DHARDY_PYTHON=ON -DPython_EXECUTABLE="$$(tools/find-python)"
 
+# PREFIX as an absolute path, also where the shell has left its ~ alone.
+PLACE = $(shell realpath -ms "$(patsubst ~/%,$(HOME)/%,$(PREFIX))")
+
 # $(call compile,FOLDER,CMAKE FLAGS,TARGETS)
 compile = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS) >/dev/null && \
           cmake --build $(1) --parallel $(JOBS) $(if $(3),--target $(3))
 
 .PHONY: all demo test test-sanitized test-threads test-emulated test-conformance test-wheel test-full lint format \
-        ptx test-ptx test-cuda \
+        ptx test-ptx test-cuda install uninstall deb wheel test-abi abi-baseline test-install \
         bench bench-eager bench-resources bench-caffe bench-chainer bench-sim bench-ranks acceptance acceptance-caffe expected-chainer clean
 
 all:
@@ -25,6 +29,28 @@ demo:
 	@$(MAKE) all
 	@mkdir -p $(BUILD)/demo
 	$(BUILD)/hardy train examples/fashion/net.json --data $(FASHION) --epochs 3 --save $(BUILD)/demo/fashion.onnx
+
+install:
+	@$(call compile,$(BUILD),-DCMAKE_INSTALL_PREFIX="$(PLACE)")
+	@DESTDIR="$(DESTDIR)" tools/install "$(PLACE)" $(BUILD)
+
+uninstall:
+	@DESTDIR="$(DESTDIR)" tools/install --undo "$(PLACE)"
+
+deb:
+	@tools/packages build deb
+	@$(call compile,$(BUILD),-DCMAKE_INSTALL_PREFIX=/usr)
+	@tools/make-deb $(BUILD)
+
+# For the python3 that is first on the PATH, and for this system's glibc or a later one.
+wheel: TOOLS = $(ENVIRONMENTS)/release-$(shell python3 -c 'import sys; print(sys.implementation.cache_tag)')
+wheel:
+	@tools/packages build python-build
+	@tools/environment $(TOOLS) tools/release-requirements.txt
+	@rm -rf $(BUILD)-wheel/plain && mkdir -p $(BUILD)
+	$(TOOLS)/bin/pip wheel --quiet --disable-pip-version-check --no-deps --no-build-isolation \
+	    -C build-dir=$(BUILD)-wheel --wheel-dir $(BUILD)-wheel/plain .
+	PATH="$(TOOLS)/bin:$$PATH" python tools/repair_wheel.py $(BUILD)-wheel/plain/*.whl $(BUILD)
 
 test:
 	@tools/packages build test
@@ -82,7 +108,22 @@ test-cuda:
 	cd $(BUILD) && HARDY_TEST_GPU=cuda HARDY_CUDNN=0 LD_LIBRARY_PATH=$$PWD/tests/doubles/cuda \
 	    ctest --parallel $(JOBS) --output-on-failure -R '^gpu\.'
 
-test-full: test test-ptx test-cuda test-wheel test-conformance test-sanitized test-threads test-emulated
+# Programs that were built against the last release still work with this library.
+test-abi: all
+	@tools/packages test abi
+	python3 tools/check_abi.py --library $(BUILD)/libhardy.so
+	$$(tools/find-python) -B -m pytest -q -p no:cacheprovider tests/install/test_abi.py
+
+abi-baseline: all
+	@tools/packages abi
+	python3 tools/check_abi.py --library $(BUILD)/libhardy.so --record
+
+# The README's commands and every way to install, in new Debian systems. It needs root.
+test-install:
+	@tools/packages roots
+	tests/install/fresh-root $(STAGES)
+
+test-full: test test-abi test-ptx test-cuda test-wheel test-conformance test-sanitized test-threads test-emulated
 
 lint:
 	@tools/packages build test lint
