@@ -18,6 +18,7 @@ struct hd_sharding {
     const hd_graph *model;
     const hd_value *whole_map;
     uint8_t *holdings; /* for each value of the model */
+    bool *in_order;    /* likewise: it has several rows for each sample, but they follow the samples' order */
     hd_value *map, *in;
     hd_value random_state;
     bool has_warned;
@@ -98,6 +99,7 @@ void hd_sharding_begin(hd_graph *to, const hd_graph *from, const hd_value inputs
     hd_sharding *s = to->sharding;
     s->model = from;
     s->random_state = to->builder.random_state;
+    s->in_order = allocate(to, from->value_count, sizeof *s->in_order);
     if ((s->holdings = allocate(to, from->value_count, sizeof *s->holdings)))
         hd_b_check(&to->builder, trace_whole_batch(s, inputs, wanted, wanted_count, &to->builder.error));
 }
@@ -171,29 +173,47 @@ static hd_value gather_along(const hd_sharding *s, hd_value x, int axis) {
     hd_value parts[3], own = if_present(s, summable(b, x));
     int64_t sizes[] = {s->shard.first, 0, s->shard.whole - s->shard.first - hd_shard_rows(s->shard)};
     hd_type gap = hd_b_type(b, own);
+    int64_t rows = gap.dims[axis] / hd_shard_rows(s->shard);
     for (int i = 0; i < 3; i++) {
-        gap.dims[axis] = sizes[i];
+        gap.dims[axis] = sizes[i] * rows;
         parts[i] = i == 1 ? own : hd_b_full(b, &gap, 0);
     }
     return hd_b_cast(b, HD_APPLY(b, sum_over_ranks, hd_b_concat(b, axis, parts, 3)), hd_b_type(b, x).dtype);
 }
 
-/* Several rows for each sample may lie in any order, or hold indices into the shard, so those are refused. */
+static bool can_be_gathered(const hd_sharding *s, hd_value value) {
+    int axis = batch_axis(s, value);
+    return axis >= 0 && (whole_info(s, value)->type.dims[axis] == s->shard.whole || s->in_order[value]);
+}
+
+/* Only a reshape is known to make several rows of a sample so. Others may interleave the samples, as Concat
+ * does, or write indices into the shard, as proposals of regions do. */
+static bool keeps_order(const hd_sharding *s, const hd_node *node, hd_value result) {
+    bool reshapes = node->is.op == &hd_op_reshape || node->is.op == &hd_op_flatten;
+    for (int i = 0; i < node->input_count; i++) {
+        hd_value input = node->in[i];
+        if (s->holdings[input] == SHARDED &&
+            (batch_axis(s, input) != 0 || !can_be_gathered(s, input) ||
+             (!reshapes && own_type(s, input).dims[0] != own_type(s, result).dims[0])))
+            return false;
+    }
+    return has_input_held(s, node, SHARDED) && batch_axis(s, result) == 0 &&
+           whole_info(s, result)->type.dims[0] % s->shard.whole == 0;
+}
+
 static hd_value gather(const hd_sharding *s, hd_value value) {
     hd_builder *b = &s->trace->builder;
     if (hd_b_known(b, s->map[value]) && whole_info(s, value)->kind == HD_VALUE_CONSTANT)
         return whole_constant(s, value);
     if (s->holdings[value] != SHARDED)
         return s->map[value];
-    int axis = batch_axis(s, value);
-    hd_type type = whole_info(s, value)->type;
-    if (axis < 0 || type.dims[axis] != s->shard.whole || hd_b_is_mutable(b, s->map[value])) {
+    if (!can_be_gathered(s, value) || hd_b_is_mutable(b, s->map[value])) {
         hd_b_fail(b, HD_E_UNSUPPORTED,
                   "it combines the samples of a batch in a way that ranks cannot divide; "
                   "train this model in one process");
         return HD_NONE;
     }
-    return gather_along(s, s->map[value], axis);
+    return gather_along(s, s->map[value], batch_axis(s, value));
 }
 
 static void emit_on_whole_batch(hd_sharding *s, const hd_node *node, hd_value out[]) {
@@ -218,8 +238,12 @@ static bool runs_along_batch(const hd_sharding *s, const hd_node *node) {
     hd_type x = whole_info(s, node->in[0])->type, y = whole_info(s, node->out[0])->type;
     if (op == &hd_op_slice || op == &hd_op_split)
         return y.dtype != HD_NO_DTYPE && y.dims[axis] != x.dims[axis];
-    if (op == &hd_op_softmax || op == &hd_op_log_softmax || op == &hd_op_lp_normalization)
+    if (op == &hd_op_softmax || op == &hd_op_log_softmax || op == &hd_op_hardmax ||
+        op == &hd_op_lp_normalization)
         return (hd_int_attr(&node->is, "axis") + x.rank) % x.rank == axis;
+    const hd_view *along = op == &hd_op_cum_sum ? hd_b_known(&s->trace->builder, s->map[node->in[1]]) : NULL;
+    if (along && hd_type_count(&along->type) == 1)
+        return hd_get_integer(along, 0) == axis || hd_get_integer(along, 0) == axis - x.rank;
     if (op == &hd_op_lstm || op == &hd_op_gru || op == &hd_op_rnn)
         return axis == (hd_int_attr(&node->is, "layout") != 0);
     return false;
@@ -358,6 +382,7 @@ void hd_sharding_replay(hd_graph *to, const hd_node *node, hd_value map[]) {
     for (int i = 0; i < node->output_count; i++) {
         map[node->out[i]] = out[i];
         s->holdings[node->out[i]] = (uint8_t)holding_of(s, node->out[i], found);
+        s->in_order[node->out[i]] = keeps_order(s, node, node->out[i]);
     }
 }
 

@@ -104,6 +104,11 @@ static hd_value dropout_of_several_rows(hd_builder *b, hd_value scores, hd_value
     return mean_of_squares(b, HD_APPLY(b, dropout, rows), labels);
 }
 
+static hd_value running_sum_of_several_rows(hd_builder *b, hd_value scores, hd_value labels) {
+    hd_value rows = HD_APPLY(b, tanh, HD_APPLY(b, reshape, scores, hd_b_ints(b, (int64_t[]){-1, 2}, 2)));
+    return mean_of_squares(b, HD_APPLY(b, cum_sum, rows, hd_b_scalar(b, HD_INT64, 0)), labels);
+}
+
 /* A linear layer, whose loss is the rule's and a penalty that no sample has a part in. */
 static fixture with_own_loss(loss_rule *rule) {
     fixture f = {.context = test_context(1)};
@@ -129,9 +134,15 @@ static fixture with_own_loss(loss_rule *rule) {
 
 static void a_models_own_loss_is_that_of_the_whole_batch(void **state) {
     (void)state;
-    loss_rule *const rules[] = {
-        mean_of_squares,        weighted_entropy, terms_over_the_size, deviations_from_the_batch,
-        softmax_across_samples, all_pairs,        hardest_sample,      dropout_of_several_rows};
+    loss_rule *const rules[] = {mean_of_squares,
+                                weighted_entropy,
+                                terms_over_the_size,
+                                deviations_from_the_batch,
+                                softmax_across_samples,
+                                all_pairs,
+                                hardest_sample,
+                                dropout_of_several_rows,
+                                running_sum_of_several_rows};
     for (size_t i = 0; i < HD_COUNT(rules); i++) {
         fixture alone = with_own_loss(rules[i]), shared = with_own_loss(rules[i]);
         compare_and_tear_down(&alone, &shared, HD_TYPE(HD_FLOAT32, BATCH, FEATURES));
