@@ -42,6 +42,9 @@ static void choose_files(const hd_detector *detector) {
             make_folders_for(path);
         fit_flags.save =
             (flag){.given = true, .text = unused_path(path ? without_extension(path) : "detector", ".params")};
+        if (path && strcmp(path, fit_flags.save.text) != 0)
+            warn("%s exists, and stays the default for testing; this run is saved as %s", path,
+                 fit_flags.save.text);
     }
     if (!fit_flags.checkpoint.given && !fit_flags.steps.given &&
         strcmp(setting_of(detector, "symbol"), "small") != 0) {
@@ -124,8 +127,8 @@ static void find_proposals(job *j) {
     }
     if (j->proposals && is_first_rank())
         check(hd_bundle_save(j->proposals, kept, ERR));
-    else if (is_first_rank())
-        remove(kept); /* those of the run that this one replaces */
+    else if (is_first_rank() && fit_flags.checkpoint.given && access(fit_flags.checkpoint.text, F_OK) == 0)
+        remove(kept); /* they belong to the checkpoint that this run replaces */
 }
 
 static void test_result(const job *j, json_t *report) {

@@ -50,9 +50,9 @@ static json_t *chip_json(const hd_labelling *how, const hd_subject *subject, con
     hd_chip_labels labels;
     check(hd_label_chip(how, subject, chips, index, &labels, &error));
     json_t *json =
-        json_pack("{si sf so s[ii] so so}", "scale_index", (int)chip->level, "scale", chip->scale, "scaled_box",
-                  box_json(chip->box), "im_info_hw", (int)chip->height, (int)chip->width, "members", members,
-                  "labels", labels_json(how, &labels, classes));
+        json_pack("{si sf so s[ii] so so}", "scale_index", (int)chip->level, "scale", chip->zoom.scale,
+                  "scaled_box", box_json(chip->box), "im_info_hw", (int)chip->height, (int)chip->width,
+                  "members", members, "labels", labels_json(how, &labels, classes));
     hd_chip_labels_free(&labels);
     return json;
 }

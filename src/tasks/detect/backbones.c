@@ -150,9 +150,10 @@ static const hd_backbone backbones[] = {
      .stride = 32, .granule = 1, .proposal_channels = 256, .pooled_channels = 256, .pooled_samples = 4,
      .hidden_units = 512, .pools_twice = true, .bytes_of_a_chip = 0.5e9},
     {"small", "small", small, "patches_conv_weight",
-     "{\"network\": {\"FIXED_PARAMS\": []}, \"TEST\": {\"RPN_POST_NMS_TOP_N\": 300},"
+     "{\"network\": {\"FIXED_PARAMS\": []}, \"TEST\": {\"range_side\": 640},"
      " \"TRAIN\": {\"optimizer\": \"adamw\", \"schedule\": \"cosine\", \"lr\": 0.002, \"wd\": 0.05,"
-     " \"warmup_step\": 100, \"BATCH_IMAGES\": 4, \"least_chips\": 10000, \"RPN_POST_NMS_TOP_N\": 96}}",
+     " \"warmup_step\": 100, \"BATCH_IMAGES\": 4, \"least_chips\": 10000, \"RPN_POST_NMS_TOP_N\": 96,"
+     " \"range_side\": 640}}",
      .stride = 16, .granule = 32, .proposal_channels = 64, .pooled_channels = 32, .pooled_samples = 2,
      .hidden_units = 192, .bytes_of_a_chip = 2e7},
 };

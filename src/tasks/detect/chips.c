@@ -14,7 +14,6 @@
 /* The cutting of one scale. */
 typedef struct cutter {
     const hd_subject *subject;
-    const hd_level *level;
     hd_cut cut;
     hd_chip model; /* what its chips share */
     bool is_last;
@@ -29,12 +28,11 @@ typedef struct candidate {
 } candidate;
 
 static hd_status start_level(cutter *c, const hd_pyramid *pyramid, size_t index, hd_error **err) {
-    c->level = &pyramid->levels[index];
     c->is_last = index + 1 == pyramid->count;
     c->model = (hd_chip){.level = index, .width = HD_CHIP_SIDE, .height = HD_CHIP_SIDE};
-    HD_TRY(hd_level_scale(c->level, c->subject->width, c->subject->height, &c->model.scale, err));
-    c->width = hd_max((int64_t)((double)c->subject->width * c->model.scale), 1);
-    c->height = hd_max((int64_t)((double)c->subject->height * c->model.scale), 1);
+    HD_TRY(hd_pyramid_zoom(pyramid, index, c->subject->width, c->subject->height, &c->model.zoom, err));
+    c->width = hd_max((int64_t)((double)c->subject->width * c->model.zoom.scale), 1);
+    c->height = hd_max((int64_t)((double)c->subject->height * c->model.zoom.scale), 1);
     if (c->is_last) {
         c->model.width = hd_min(c->width, HD_CHIP_SIDE);
         c->model.height = hd_min(c->height, HD_CHIP_SIDE);
@@ -56,11 +54,11 @@ static hd_status add_chip(const cutter *c, hd_rect box, hd_error **err) {
 static bool suits(const cutter *c, hd_rect box, bool must_cover) {
     double width = trunc(box.x2 - box.x1), height = trunc(box.y2 - box.y1), size = sqrt(width * height);
     if (c->is_last)
-        return size >= c->level->least;
-    if (!(size < c->level->most) ||
-        hd_higher(width, height) >= (double)(HD_CHIP_SIDE - c->cut.stride - 1) / c->model.scale)
+        return size >= c->model.zoom.least;
+    if (!(size < c->model.zoom.most) ||
+        hd_higher(width, height) >= (double)(HD_CHIP_SIDE - c->cut.stride - 1) / c->model.zoom.scale)
         return false;
-    return must_cover && c->model.level > 0 ? size >= c->level->least : width >= 2 && height >= 2;
+    return must_cover && c->model.level > 0 ? size >= c->model.zoom.least : width >= 2 && height >= 2;
 }
 
 static size_t count_places(int64_t side, int64_t stride) {
@@ -147,7 +145,7 @@ static size_t find_owner(const cutter *c, size_t first, hd_rect box) {
     hd_rect held = {0};
     double largest = 0;
     for (size_t i = first; i < c->chips->count; i++) {
-        hd_rect part = hd_rect_meet(hd_rect_divide(c->chips->items[i].box, c->model.scale), box);
+        hd_rect part = hd_rect_meet(hd_rect_divide(c->chips->items[i].box, c->model.zoom.scale), box);
         if (hd_rect_area(part) > largest) {
             largest = hd_rect_area(held = part);
             owner = i + 1;
@@ -156,8 +154,8 @@ static size_t find_owner(const cutter *c, size_t first, hd_rect box) {
     double width = held.x2 - held.x1, height = held.y2 - held.y1;
     if (width < 1 || height < 1)
         return 0;
-    double size = sqrt(width * height), most = c->level->most;
-    return (c->is_last             ? size >= c->level->least
+    double size = sqrt(width * height), most = c->model.zoom.most;
+    return (c->is_last             ? size >= c->model.zoom.least
             : c->model.is_negative ? size < most
                                    : size <= most)
                ? owner
@@ -182,7 +180,7 @@ static void keep_crowded_chips(const cutter *c, size_t first) {
 /* room has a place for each box. */
 static hd_status cut_level(const cutter *c, hd_rect room[], hd_error **err) {
     const hd_subject *subject = c->subject;
-    const double s = c->model.scale;
+    const double s = c->model.zoom.scale;
     bool is_negative = c->model.is_negative;
     size_t count = 0, first = c->chips->count;
     for (size_t i = 0; i < (is_negative ? subject->box_count : subject->object_count); i++) {

@@ -22,7 +22,7 @@ typedef struct hd_cut {
 
 typedef struct hd_chip {
     size_t level;
-    double scale;
+    hd_zoom zoom;
     hd_rect box;           /* in the resized image */
     int64_t width, height; /* that boxes in it are clipped to */
     bool is_negative;

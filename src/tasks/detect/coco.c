@@ -8,7 +8,6 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "data/dataset.h"
 #include "formats/text/text.h"
 
 hd_status hd_load_json(const char *path, json_t **out, hd_error **err) {
@@ -245,10 +244,9 @@ static const char *set_in_name(hd_scenes *scenes, const char *path) {
 
 static hd_status read_set(hd_scenes *scenes, const char *name, hd_error **err) {
     bool is_one_file = hd_is_file(scenes->path);
-    coco_set set = {scenes, name, is_one_file ? scenes->path : file_of(scenes, *name ? name : "annotations"),
+    coco_set set = {scenes, name, is_one_file ? scenes->path : file_of(scenes, name),
                     .image_set = images_of(is_one_file ? set_in_name(scenes, scenes->path) : name)};
-    if (!set.file && !*name)
-        set.file = file_of(scenes, "");
+
     if (!set.file || (is_one_file && *name))
         return hd_fail(err, HD_E_ARGUMENT,
                        "%s: it has no set '%s', which would be annotations/instances_%s.json", scenes->path,
@@ -262,13 +260,24 @@ static hd_status read_set(hd_scenes *scenes, const char *name, hd_error **err) {
     return hd_error_within(err, status, "%s", set.file);
 }
 
+/* Of the JSON files in `annotations`, or else beside the images. */
+static size_t count_files(hd_scenes *scenes, const char **last) {
+    size_t count =
+        hd_count_files(scenes, hd_scenes_text(scenes, "%s/annotations", scenes->path), ".json", last);
+    return count ? count : hd_count_files(scenes, scenes->path, ".json", last);
+}
+
 static const char *usual_set(hd_scenes *scenes, hd_part part) {
     static const char *const training[] = {"train2017", "train2014", "train", "trainval", NULL};
     static const char *const testing[] = {"val2017", "minival2014", "val2014", "test", "val", "valid", NULL};
     for (const char *const *set = part == HD_PART_TRAINING ? training : testing; *set; set++)
         if (file_of(scenes, *set))
             return *set;
-    return hd_is_file(scenes->path) || file_of(scenes, "annotations") || file_of(scenes, "") ? "" : NULL;
+    const char *name;
+    if (count_files(scenes, &name) != 1)
+        return hd_is_file(scenes->path) || file_of(scenes, "") ? "" : NULL;
+    name += strncmp(name, "instances_", strlen("instances_")) == 0 ? strlen("instances_") : 0;
+    return hd_scenes_text(scenes, "%.*s", (int)(strlen(name) - strlen(".json")), name);
 }
 
 static hd_status usual_sets(hd_scenes *scenes, hd_part part, const char **sets, hd_error **err) {
@@ -278,13 +287,8 @@ static hd_status usual_sets(hd_scenes *scenes, hd_part part, const char **sets, 
 }
 
 static bool recognise(hd_scenes *scenes) {
-    hd_listing listing;
-    bool found = usual_set(scenes, HD_PART_TRAINING) || usual_set(scenes, HD_PART_TEST);
-    if (hd_list_folder(hd_scenes_text(scenes, "%s/annotations", scenes->path), &scenes->arena, &listing,
-                       NULL) == HD_OK)
-        for (size_t i = 0; i < listing.count && !found; i++)
-            found = hd_ends_with(listing.names[i], ".json");
-    return found;
+    return count_files(scenes, NULL) > 0 || usual_set(scenes, HD_PART_TRAINING) ||
+           usual_set(scenes, HD_PART_TEST);
 }
 
 const hd_layout hd_coco_layout = {"coco", recognise, usual_sets, read_set, .sorts_classes = false};

@@ -115,6 +115,15 @@ static bool scale_for_coco(hd_detector *detector, const sources *s, const json_t
     return json_object_set_new(detector->flat, "TRAIN.SCALES", json_pack("[fff]", 3.0, 1.667, 512.0)) == 0;
 }
 
+/* These fit a default to the data. A value that was chosen means what it does in SNIPER. */
+static const struct {
+    const char *key, *of;
+} softeners[] = {{"TRAIN.least_chips", "TRAIN.end_epoch"},
+                 {"TRAIN.range_side", "TRAIN.SCALES"},
+                 {"TEST.range_side", "TEST.SCALES"},
+                 {"TRAIN.range_side", "TRAIN.VALID_RANGES"},
+                 {"TEST.range_side", "TEST.VALID_RANGES"}};
+
 static hd_status merge(hd_detector *detector, const sources *s, hd_error **err) {
     const hd_backbone *told = hd_backbone_of(detector->weights);
     json_t *fallback = json_string(told ? told->symbol : "small");
@@ -130,8 +139,9 @@ static hd_status merge(hd_detector *detector, const sources *s, hd_error **err) 
     bool whole = true;
     for (size_t i = 0; i < HD_COUNT(layers); i++)
         whole &= !json_is_object(layers[i]) || json_object_update_existing(detector->flat, layers[i]) == 0;
-    if (given(s, "TRAIN.end_epoch") && !given(s, "TRAIN.least_chips"))
-        whole &= json_object_set_new(detector->flat, "TRAIN.least_chips", json_integer(0)) == 0;
+    for (size_t i = 0; i < HD_COUNT(softeners); i++)
+        if (given(s, softeners[i].of) && !given(s, softeners[i].key))
+            whole &= json_object_set_new(detector->flat, softeners[i].key, json_integer(0)) == 0;
     whole &= scale_for_coco(detector, s, usual_scales);
     json_decref(usual_scales);
     detector->flat_text = whole ? json_dumps(detector->flat, JSON_REAL_PRECISION(15)) : NULL;

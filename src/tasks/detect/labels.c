@@ -20,7 +20,7 @@ static bool same_box(hd_rect a, hd_rect b) {
 static void move_objects(const hd_subject *subject, const hd_chips *chips, size_t chip,
                          hd_chip_labels *labels) {
     const hd_rect corner = chips->items[chip].box;
-    const double s = chips->items[chip].scale;
+    const double s = chips->items[chip].zoom.scale;
     hd_chip_object *objects = labels->objects;
     size_t count = 0;
     for (size_t i = 0; i < subject->object_count; i++) {

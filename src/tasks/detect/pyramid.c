@@ -31,7 +31,7 @@ hd_status hd_pyramid_make(const double scales[], const double ranges[], size_t c
                           hd_error **err) {
     if (count < 1 || count > HD_MOST_LEVELS)
         return hd_fail(err, HD_E_ARGUMENT, "there are %zu scales; give 1 to %d", count, HD_MOST_LEVELS);
-    out->count = count;
+    *out = (hd_pyramid){.count = count};
     for (size_t i = 0; i < count; i++) {
         hd_status status = make_level(scales + 2 * i, ranges + 2 * i, i + 1 == count, &out->levels[i], err);
         HD_TRY(hd_error_within(err, status, "scale %zu", i + 1));
@@ -39,17 +39,20 @@ hd_status hd_pyramid_make(const double scales[], const double ranges[], size_t c
     return HD_OK;
 }
 
-hd_status hd_level_scale(const hd_level *level, int64_t width, int64_t height, double *scale, hd_error **err) {
+hd_status hd_pyramid_zoom(const hd_pyramid *pyramid, size_t index, int64_t width, int64_t height, hd_zoom *out,
+                          hd_error **err) {
     enum { LONGEST_SIDE = 1 << 16 };
+    const hd_level *level = &pyramid->levels[index];
     double longer = (double)hd_max(width, height);
-    *scale = level->factor > 0 ? level->factor : level->shorter / (double)hd_min(width, height);
-    if (level->longer > 0 && (*scale <= 0 || rint(*scale * longer) > level->longer))
-        *scale = level->longer / longer;
-    if (*scale * longer > LONGEST_SIDE)
+    double scale = level->factor > 0 ? level->factor : level->shorter / (double)hd_min(width, height);
+    if (level->longer > 0 && (scale <= 0 || rint(scale * longer) > level->longer))
+        scale = level->longer / longer;
+    if (scale * longer > LONGEST_SIDE)
         return hd_fail(err, HD_E_ARGUMENT,
                        "%" PRId64 "x%" PRId64
-                       " pixels at a scale of %g are more than %d a side; choose smaller "
-                       "scales",
-                       width, height, *scale, LONGEST_SIDE);
+                       " pixels at a scale of %g are more than %d a side; choose smaller scales",
+                       width, height, scale, LONGEST_SIDE);
+    double growth = pyramid->range_side > 0 ? longer / pyramid->range_side : 1;
+    *out = (hd_zoom){scale, level->least * growth, level->most * growth};
     return HD_OK;
 }

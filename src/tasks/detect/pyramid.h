@@ -15,12 +15,19 @@ typedef struct hd_level {
 typedef struct hd_pyramid {
     hd_level levels[HD_MOST_LEVELS];
     size_t count;
+    double range_side; /* if not 0, the ranges are for an image of this longer side, and grow with it */
 } hd_pyramid;
+
+/* A level for one image. */
+typedef struct hd_zoom {
+    double scale, least, most;
+} hd_zoom;
 
 /* From pairs, as in hd_chip_options. */
 hd_status hd_pyramid_make(const double scales[], const double ranges[], size_t count, hd_pyramid *out,
                           hd_error **err);
-/* The factor by which an image is resized. It refuses one that makes the image absurdly large. */
-hd_status hd_level_scale(const hd_level *level, int64_t width, int64_t height, double *scale, hd_error **err);
+/* It refuses a scale that makes the image absurdly large. */
+hd_status hd_pyramid_zoom(const hd_pyramid *pyramid, size_t index, int64_t width, int64_t height, hd_zoom *out,
+                          hd_error **err);
 
 #endif

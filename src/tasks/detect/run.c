@@ -50,8 +50,7 @@ typedef struct search {
     size_t count, capacity;
 
     /* Of the scale at hand. */
-    const hd_level *level;
-    double scale;
+    hd_zoom zoom;
     int64_t height, width;
     hd_tensor *inputs[2], *outputs[HD_OUT_COUNT];
 } search;
@@ -76,10 +75,10 @@ static hd_status take_region(search *s, int64_t row, hd_error **err) {
     if (!(score > 0) || isnan(seen.x1) || isnan(seen.y1) || isnan(seen.x2) || isnan(seen.y2))
         return HD_OK; /* a row that no proposal filled */
     hd_rect box = {seen.x1, seen.y1, seen.x2, seen.y2};
-    box = hd_rect_divide(hd_rect_clip(box, (double)s->width - 1, (double)s->height - 1), s->scale);
+    box = hd_rect_divide(hd_rect_clip(box, (double)s->width - 1, (double)s->height - 1), s->zoom.scale);
     if (!s->has_head)
         return add(s, box, score, 0, err);
-    double area = (box.x2 - box.x1) * (box.y2 - box.y1), least = s->level->least, most = s->level->most;
+    double area = (box.x2 - box.x1) * (box.y2 - box.y1), least = s->zoom.least, most = s->zoom.most;
     if ((least > 0 && area <= least * least) || area > most * most || box.x2 < box.x1 || box.y2 < box.y1)
         return HD_OK;
     const float *scores = output_row(s, HD_OUT_CLASS_SCORES, row);
@@ -89,17 +88,17 @@ static hd_status take_region(search *s, int64_t row, hd_error **err) {
     return HD_OK;
 }
 
-static hd_status search_level(search *s, hd_error **err) {
+static hd_status search_level(search *s, size_t level, hd_error **err) {
     const hd_detector_settings *settings = &s->detector->settings;
-    HD_TRY(hd_level_scale(s->level, s->picture.width, s->picture.height, &s->scale, err));
-    s->height = hd_resized_side(s->picture.height, s->scale);
-    s->width = hd_resized_side(s->picture.width, s->scale);
+    HD_TRY(hd_pyramid_zoom(&settings->test.pyramid, level, s->picture.width, s->picture.height, &s->zoom, err));
+    s->height = hd_resized_side(s->picture.height, s->zoom.scale);
+    s->width = hd_resized_side(s->picture.width, s->zoom.scale);
     int64_t height = hd_round_up(s->height, settings->backbone->granule),
             width = hd_round_up(s->width, settings->backbone->granule);
     HD_TRY(hd_tensor_empty(&HD_TYPE(HD_FLOAT32, 1, 3, height, width), &s->inputs[0], err));
-    HD_TRY(hd_place_pixels(settings, &s->picture, s->scale, height, width, hd_view_data(&s->inputs[0]->view),
-                           err));
-    const float sizes[] = {(float)s->height, (float)s->width, (float)s->scale};
+    HD_TRY(hd_place_pixels(settings, &s->picture, s->zoom.scale, height, width,
+                           hd_view_data(&s->inputs[0]->view), err));
+    const float sizes[] = {(float)s->height, (float)s->width, (float)s->zoom.scale};
     HD_TRY(hd_tensor_empty(&HD_TYPE(HD_FLOAT32, 1, 3), &s->inputs[1], err));
     HD_TRY(hd_tensor_write(s->inputs[1], sizes, sizeof sizes, err));
     HD_TRY(hd_session_run(s->detector->sessions[s->has_head], s->inputs, s->outputs, err));
@@ -163,10 +162,10 @@ static hd_status look_at(hd_detector *detector, const char *image, bool has_head
     search s = {detector, .has_head = has_head};
     HD_TRY(open_session(detector, has_head, err));
     HD_TRY(hd_picture_load(image, &s.picture, err));
-    const hd_pyramid *pyramid = &detector->settings.test.pyramid;
+
     hd_status status = HD_OK;
-    for (s.level = pyramid->levels; s.level < pyramid->levels + pyramid->count && status == HD_OK; s.level++) {
-        status = search_level(&s, err);
+    for (size_t level = 0; level < detector->settings.test.pyramid.count && status == HD_OK; level++) {
+        status = search_level(&s, level, err);
         release_all(s.inputs, HD_COUNT(s.inputs));
         release_all(s.outputs, HD_COUNT(s.outputs));
     }

@@ -78,25 +78,39 @@ static hd_status cut_scene(cutting *c, const hd_detector_settings *settings, con
     return hd_error_within(err, status, "%s", scene->path);
 }
 
+typedef struct census {
+    int64_t places;
+    size_t objects, untaught; /* which are members of no chip */
+} census;
+
 static hd_status count_places(const hd_detector_settings *settings, const hd_scenes *scenes, size_t index,
-                              const hd_tensor *proposals, int64_t *count, hd_error **err) {
-    *count = 0;
+                              const hd_tensor *proposals, census *sum, hd_error **err) {
     if (scenes->items[index].part == HD_PART_VALIDATION)
         return HD_OK;
     cutting c;
     hd_status status = cut_scene(&c, settings, &scenes->items[index], proposals, index, err);
-    *count = (int64_t)c.count * (1 + settings->train.flips);
+    sum->places += (int64_t)c.count * (1 + settings->train.flips);
+    for (size_t i = 0; status == HD_OK && i < c.subject.object_count; i++) {
+        bool is_taught = false;
+        for (size_t chip = 0; chip < c.chips.positive_count; chip++)
+            is_taught |= hd_is_member(&c.chips, chip, i);
+        sum->objects++;
+        sum->untaught += !is_taught;
+    }
     free_cutting(&c);
     return status;
 }
 
 hd_status hd_count_chips(const hd_detector *detector, const hd_scenes *scenes, int64_t *count, hd_error **err) {
-    *count = 0;
-    for (size_t i = 0; i < scenes->count; i++) {
-        int64_t own;
-        HD_TRY(count_places(&detector->settings, scenes, i, NULL, &own, err));
-        *count += own;
-    }
+    census sum = {0};
+    for (size_t i = 0; i < scenes->count; i++)
+        HD_TRY(count_places(&detector->settings, scenes, i, NULL, &sum, err));
+    *count = sum.places;
+    if (*count > 0 && sum.untaught > sum.objects / 50 && !detector->trained)
+        hd_warn(detector->context,
+                "%s: %zu of its %zu objects suit no scale, and are not learnt; change TRAIN.SCALES or "
+                "TRAIN.VALID_RANGES",
+                scenes->path, sum.untaught, sum.objects);
     if (*count == 0)
         return hd_fail(err, HD_E_ARGUMENT,
                        "%s: there is nothing to learn: it has no object of a size in TRAIN.VALID_RANGES",
@@ -171,12 +185,12 @@ static hd_status write_anchors(const hd_detector_settings *settings, const hd_ch
 static hd_status write_lesson(const chip_source *s, const cutting *c, size_t index, uint64_t key, float *lesson,
                               hd_error **err) {
     const hd_chip *chip = &c->chips.items[index];
-    const hd_level *level = &s->settings.train.pyramid.levels[chip->level];
     lesson[HD_LESSON_HEIGHT] = (float)chip->height;
     lesson[HD_LESSON_WIDTH] = (float)chip->width;
-    lesson[HD_LESSON_SCALE] = (float)chip->scale;
-    lesson[HD_LESSON_LEAST] = (float)(level->least * chip->scale);
-    lesson[HD_LESSON_MOST] = (float)(isinf(level->most) ? HD_CHIP_SIDE : level->most * chip->scale);
+    lesson[HD_LESSON_SCALE] = (float)chip->zoom.scale;
+    lesson[HD_LESSON_LEAST] = (float)(chip->zoom.least * chip->zoom.scale);
+    lesson[HD_LESSON_MOST] =
+        (float)(isinf(chip->zoom.most) ? HD_CHIP_SIDE : chip->zoom.most * chip->zoom.scale);
     hd_chip_labels labels;
     hd_status status = hd_label_chip(&s->settings.labelling, &c->subject, &c->chips, index, &labels, err);
     if (status == HD_OK) {
@@ -188,7 +202,7 @@ static hd_status write_lesson(const chip_source *s, const cutting *c, size_t ind
 }
 
 static hd_picture crop(hd_picture picture, const hd_chip *chip) {
-    hd_rect box = hd_rect_clip(hd_rect_divide(chip->box, chip->scale), (double)picture.width - 1,
+    hd_rect box = hd_rect_clip(hd_rect_divide(chip->box, chip->zoom.scale), (double)picture.width - 1,
                                (double)picture.height - 1);
     int64_t x = (int64_t)box.x1, y = (int64_t)box.y1;
     picture.origin += y * picture.row_stride + x * picture.column_stride;
@@ -230,7 +244,7 @@ static hd_status make_sample(const chip_source *s, place at, hd_picture picture,
         HD_TRY(hd_add_plain_chip(&c->subject, pyramid, &c->chips, err));
     size_t index = c->count ? c->chosen[at.number % c->count] : 0;
     picture = crop(picture, &c->chips.items[index]);
-    HD_TRY(hd_place_pixels(&s->settings, &picture, c->chips.items[index].scale, HD_CHIP_SIDE, HD_CHIP_SIDE,
+    HD_TRY(hd_place_pixels(&s->settings, &picture, c->chips.items[index].zoom.scale, HD_CHIP_SIDE, HD_CHIP_SIDE,
                            sample, err));
     return lesson ? write_lesson(s, c, index, variation.key, lesson, err) : HD_OK;
 }
@@ -286,13 +300,13 @@ static hd_status fill(hd_dataset *dataset, const hd_detector *detector, hd_scene
     if (!s->proposals || !s->ends)
         return hd_fail_memory(err);
     HD_TRY(hd_detector_settings_read(s->flat, &s->settings, err));
-    int64_t total = 0, own;
+    census sum = {0};
     for (size_t i = 0; i < scenes->count; i++) {
         HD_TRY(read_proposals(proposals, &scenes->items[i], &s->proposals[i], err));
-        HD_TRY(count_places(&s->settings, scenes, i, s->proposals[i], &own, err));
-        s->ends[i] = total += own;
+        HD_TRY(count_places(&s->settings, scenes, i, s->proposals[i], &sum, err));
+        s->ends[i] = sum.places;
     }
-    s->source.count = hd_round_up(total, batch);
+    s->source.count = hd_round_up(sum.places, batch);
     dataset->parts[HD_PART_TRAINING] = (struct hd_selection){&s->source, NULL, s->source.count};
     dataset->kind = "chips";
     dataset->augment = HD_AUGMENT_CROP;
@@ -340,7 +354,7 @@ hd_status hd_detector_cut_chips(const hd_detector *detector, const hd_scenes *sc
         status = hd_tensor_empty(&HD_TYPE(HD_FLOAT32, (int64_t)c.count, 6), out, err);
     for (size_t i = 0; status == HD_OK && i < c.count; i++) {
         const hd_chip *chip = &c.chips.items[c.chosen[i]];
-        hd_put_row(*out, (int64_t)i, hd_rect_divide(chip->box, chip->scale), (double)chip->level,
+        hd_put_row(*out, (int64_t)i, hd_rect_divide(chip->box, chip->zoom.scale), (double)chip->level,
                    chip->is_negative);
     }
     free_cutting(&c);

@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "base/options.h"
 #include "base/random.h"
-#include "formats/image/image.h"
+#include "data/dataset.h"
 #include "tensor/tensor.h"
 
 enum { MOST_WARNINGS = 100 };
@@ -30,6 +30,17 @@ const char *hd_scenes_text(hd_scenes *scenes, const char *format, ...) {
 bool hd_is_file(const char *path) {
     struct stat facts;
     return stat(path, &facts) == 0 && !S_ISDIR(facts.st_mode);
+}
+
+size_t hd_count_files(hd_scenes *scenes, const char *folder, const char *ending, const char **last) {
+    hd_listing listing;
+    hd_status status = hd_list_folder(folder, &scenes->arena, &listing, NULL);
+    scenes->lacks_memory |= status == HD_E_MEMORY;
+    size_t count = 0;
+    for (size_t i = 0; status == HD_OK && i < listing.count; i++)
+        if (hd_ends_with(listing.names[i], ending) && ++count && last)
+            *last = listing.names[i];
+    return count;
 }
 
 void hd_skip_annotation(hd_scenes *scenes, const char *format, ...) {
@@ -136,8 +147,8 @@ static hd_status group_objects(hd_scenes *scenes, hd_error **err) {
 static hd_status find_layout(hd_scenes *scenes, const hd_layout **out, hd_error **err) {
     if (!hd_is_folder(scenes->path) && !hd_is_file(scenes->path))
         return hd_fail(err, HD_E_IO, "%s: there is no such folder or file; check the path", scenes->path);
-    *out = hd_coco_layout.recognise(scenes) ? &hd_coco_layout : &hd_voc_layout;
-    if (*out == &hd_voc_layout && !hd_voc_layout.recognise(scenes))
+    *out = hd_voc_layout.recognise(scenes) ? &hd_voc_layout : &hd_coco_layout;
+    if (*out == &hd_coco_layout && !hd_coco_layout.recognise(scenes))
         return hd_fail(err, HD_E_FORMAT,
                        "%s: it has neither COCO's annotations/instances_SET.json nor Pascal VOC's XML files in "
                        "Annotations; name the folder that has them",
@@ -192,7 +203,9 @@ hd_status hd_scenes_open(hd_context *context, const char *path, const hd_scenes_
         length--;
     scenes->path = hd_scenes_text(scenes, "%.*s", (int)length, path);
     hd_status status = fill(scenes, &given, err);
-    if (status == HD_OK && scenes->lacks_memory)
+    if (scenes->lacks_memory && status != HD_OK && err) /* that is only what came of it */
+        hd_error_release(*err);
+    if (scenes->lacks_memory)
         status = hd_fail_memory(err);
     if (status == HD_OK)
         *out = scenes;

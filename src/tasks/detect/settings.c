@@ -22,11 +22,11 @@ static const char usual_settings[] =
     "  \"warmup_step\": 1000, \"momentum\": 0.9, \"wd\": 0.0001, \"clip_norm\": 0, \"begin_epoch\": 0,"
     "  \"end_epoch\": 7, \"least_chips\": 0, \"fp16\": false, \"WITH_MASK\": false, \"AUTO_FOCUS\": false,"
     "  \"RPN_BATCH_SIZE\": 256, \"RPN_FG_FRACTION\": 0.5, \"RPN_POSITIVE_OVERLAP\": 0.5,"
-    "  \"RPN_NEGATIVE_OVERLAP\": 0.4, \"RPN_POST_NMS_TOP_N\": 300},"
+    "  \"RPN_NEGATIVE_OVERLAP\": 0.4, \"range_side\": 0, \"RPN_POST_NMS_TOP_N\": 300},"
     " \"TEST\": {\"SCALES\": [[1400, 2000], [800, 1280], [480, 512]],"
     "  \"VALID_RANGES\": [[-1, 90], [32, 180], [75, -1]], \"MAX_PER_IMAGE\": 200, \"NMS\": -1,"
     "  \"NMS_SIGMA\": 0.55, \"RPN_POST_NMS_TOP_N\": 300, \"N_PROPOSAL_PER_SCALE\": 300, \"TEST_EPOCH\": 7,"
-    "  \"AUTO_FOCUS\": false}}";
+    "  \"range_side\": 0, \"AUTO_FOCUS\": false}}";
 
 hd_status hd_settings_lay_over(json_t *flat, json_t *more, hd_error **err) {
     if (!json_is_object(more))
@@ -231,6 +231,7 @@ hd_status hd_detector_settings_read(const json_t *flat, hd_detector_settings *ou
     read_network(&r, out);
     read_recipe(&r, out);
     read_pyramid(&r, "TRAIN.SCALES", "TRAIN.VALID_RANGES", &out->train.pyramid);
+    out->train.pyramid.range_side = real(&r, "TRAIN.range_side", 0, 1e6);
     out->train.negative_chips = truth(&r, "TRAIN.USE_NEG_CHIPS");
     out->train.only_proposals = truth(&r, "TRAIN.ONLY_PROPOSAL");
     out->train.flips = truth(&r, "TRAIN.FLIP");
@@ -240,6 +241,7 @@ hd_status hd_detector_settings_read(const json_t *flat, hd_detector_settings *ou
     out->labelling.positive_overlap = real(&r, "TRAIN.RPN_POSITIVE_OVERLAP", 0.01, 1);
     out->labelling.negative_overlap = real(&r, "TRAIN.RPN_NEGATIVE_OVERLAP", 0.01, 1);
     read_pyramid(&r, "TEST.SCALES", "TEST.VALID_RANGES", &out->test.pyramid);
+    out->test.pyramid.range_side = real(&r, "TEST.range_side", 0, 1e6);
     out->test.regions = whole(&r, "TEST.RPN_POST_NMS_TOP_N", 1, 1e5);
     out->test.proposals = whole(&r, "TEST.N_PROPOSAL_PER_SCALE", 1, 1e5);
     out->test.most_detections = whole(&r, "TEST.MAX_PER_IMAGE", -1, 1e9);

@@ -82,6 +82,9 @@ static hd_status set_recipe(hd_detector *detector, const recipe *r, hd_error **e
 static hd_status measure_run(hd_detector *detector, const hd_scenes *scenes, hd_detector_stage stage, recipe *r,
                              hd_error **err) {
     const hd_detector_settings *settings = &detector->settings;
+    bool is_wanted = settings->train.negative_chips && !settings->train.only_proposals;
+    if (stage == HD_STAGE_PROPOSALS && !is_wanted)
+        return HD_OK;
     int64_t chips;
     HD_TRY(hd_count_chips(detector, scenes, &chips, err));
     r->batch = r->given.batch;
@@ -93,17 +96,19 @@ static hd_status measure_run(hd_detector *detector, const hd_scenes *scenes, hd_
     r->steps = r->epochs > 0 ? hd_min(r->epochs, INT32_MAX) * epoch : r->given.steps;
     if (stage == HD_STAGE_DETECTION)
         return HD_OK;
-    bool is_wanted = settings->train.negative_chips && !settings->train.only_proposals;
-    if (is_wanted && r->steps < epoch)
+    if (r->steps < epoch)
         hd_note_adjustment(detector, "TRAIN.USE_NEG_CHIPS: a run of less than an epoch makes no proposals");
     /* SNIPER has two epochs for this before its seven. */
-    r->steps = is_wanted && r->steps >= epoch ? hd_max(llround((double)r->steps * 2 / 7), 1) : 0;
+    r->steps = r->steps >= epoch ? hd_max(llround((double)r->steps * 2 / 7), 1) : 0;
     r->given.steps = r->steps;
     r->given.epochs = r->epochs = 0;
     return HD_OK;
 }
 
+/* It takes the backbone alone, even from a whole detector. */
 static hd_status load_pretrained(hd_detector *detector, hd_error **err) {
+    static const char *const new_layers[] = {"rpn_",    "conv_new_",  "offset_",
+                                             "fc_new_", "cls_score_", "bbox_pred_"};
     const hd_detector_settings *settings = &detector->settings;
     if (detector->is_pretrained || detector->trained || !*settings->pretrained)
         return HD_OK;
@@ -121,6 +126,8 @@ static hd_status load_pretrained(hd_detector *detector, hd_error **err) {
                 path.data);
     json_decref(carried);
     hd_buffer_free(&path);
+    for (size_t i = 0; i < HD_COUNT(new_layers) && status == HD_OK; i++)
+        status = hd_detector_drop_weights(detector, new_layers[i], err);
     return status == HD_OK ? hd_detector_check_backbone(detector, err) : status;
 }
 
@@ -174,7 +181,7 @@ hd_status hd_detector_create_trainer(hd_detector *detector, const hd_scenes *sce
     HD_REQUIRE(scenes, err);
     if (stage != HD_STAGE_DETECTION && stage != HD_STAGE_PROPOSALS)
         return hd_fail(err, HD_E_UNSUPPORTED, "this stage of training is unknown; upgrade Hardy");
-    recipe r;
+    recipe r = {0};
     HD_TRY(hd_options_read(&r.given, sizeof r.given, options, err));
     r.given.struct_size = sizeof r.given;
     HD_TRY(measure_run(detector, scenes, stage, &r, err));

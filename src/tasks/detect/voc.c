@@ -270,6 +270,15 @@ static const char *list_in(hd_scenes *scenes, const char *root, const char *set)
     return hd_is_file(path) ? path : NULL;
 }
 
+static bool has_annotations(hd_scenes *scenes, const char *folder) {
+    return hd_count_files(scenes, open_root(scenes, folder, "").annotations, ".xml", NULL) > 0;
+}
+
+/* As a list, or as a folder of its own. */
+static bool has_set(hd_scenes *scenes, const char *root, const char *set) {
+    return list_in(scenes, root, set) || has_annotations(scenes, hd_scenes_text(scenes, "%s/%s", root, set));
+}
+
 static hd_status read_set(hd_scenes *scenes, const char *set, hd_error **err) {
     const char *path = scenes->path, *prefix = "", *slash = strrchr(path, '/'), *name = set;
     unsigned year = year_after(slash ? slash + 1 : path, "VOC");
@@ -282,55 +291,59 @@ static hd_status read_set(hd_scenes *scenes, const char *set, hd_error **err) {
         }
     }
     scenes->year = (uint32_t)hd_max(scenes->year, year);
-    voc_root root = open_root(scenes, path, prefix);
-    if (!*set)
-        return read_folder(scenes, &root, err);
-    const char *list = list_in(scenes, path, name);
-    if (!list)
+    if (!has_set(scenes, path, name))
         return hd_fail(err, HD_E_ARGUMENT, "%s: it has no set '%s', which would be %sImageSets/Main/%s.txt",
                        scenes->path, set, prefix, name);
-    return read_listed(scenes, &root, list, err);
+    const char *list = list_in(scenes, path, name);
+    if (!list && *name) {
+        path = hd_scenes_text(scenes, "%s/%s", path, name);
+        prefix = hd_scenes_text(scenes, "%s%s/", prefix, name);
+    }
+    voc_root root = open_root(scenes, path, prefix);
+    return list ? read_listed(scenes, &root, list, err) : read_folder(scenes, &root, err);
 }
 
 /* Training never takes what testing would. */
-static const char *usual_list(hd_scenes *scenes, const char *root, hd_part part) {
-    bool has_test = list_in(scenes, root, "test");
-    const char *const training[] = {has_test ? "trainval" : "train", has_test ? "train" : "trainval"};
-    const char *const testing[] = {"test", list_in(scenes, root, "train") ? "val" : "test"};
-    for (int i = 0; i < 2; i++)
-        if (list_in(scenes, root, (part == HD_PART_TRAINING ? training : testing)[i]))
-            return (part == HD_PART_TRAINING ? training : testing)[i];
-    return NULL;
+static const char *usual_set(hd_scenes *scenes, const char *root, hd_part part) {
+    bool has_test = has_set(scenes, root, "test"), has_train = has_set(scenes, root, "train");
+    if (part == HD_PART_TRAINING)
+        return (has_test || !has_train) && has_set(scenes, root, "trainval") ? "trainval"
+               : has_train                                                   ? "train"
+                                                                             : NULL;
+    if (has_test || !has_train)
+        return has_test ? "test" : NULL;
+    return has_set(scenes, root, "val") ? "val" : has_set(scenes, root, "valid") ? "valid" : NULL;
 }
 
 static hd_status usual_sets(hd_scenes *scenes, hd_part part, const char **sets, hd_error **err) {
     hd_listing listing;
     HD_TRY(hd_list_folder(scenes->path, &scenes->arena, &listing, err));
-    bool has_lists = hd_is_folder(hd_scenes_text(scenes, "%s/ImageSets/Main", scenes->path));
-    *sets = usual_list(scenes, scenes->path, part);
+    bool has_sets =
+        hd_count_files(scenes, hd_scenes_text(scenes, "%s/ImageSets/Main", scenes->path), ".txt", NULL) ||
+        usual_set(scenes, scenes->path, HD_PART_TRAINING) || usual_set(scenes, scenes->path, HD_PART_TEST);
+    *sets = usual_set(scenes, scenes->path, part);
     for (size_t i = 0; i < listing.count; i++) {
         unsigned year = year_after(listing.names[i], "VOC");
         const char *list =
-            year ? usual_list(scenes, hd_scenes_text(scenes, "%s/VOC%u", scenes->path, year), part) : NULL;
-        has_lists |= year != 0;
+            year ? usual_set(scenes, hd_scenes_text(scenes, "%s/VOC%u", scenes->path, year), part) : NULL;
+        has_sets |= year != 0;
         if (list && !*sets)
             *sets = hd_scenes_text(scenes, "%u_%s", year, list);
         else if (list && part == HD_PART_TRAINING)
             *sets = hd_scenes_text(scenes, "%s+%u_%s", *sets, year, list);
     }
-    if (!has_lists)
+    if (!has_sets)
         *sets = "";
     return HD_OK;
 }
 
 static bool recognise(hd_scenes *scenes) {
-    hd_listing listing;
-    bool found = false;
-    if (hd_list_folder(open_root(scenes, scenes->path, "").annotations, &scenes->arena, &listing, NULL) ==
-        HD_OK)
-        for (size_t i = 0; i < listing.count && !found; i++)
-            found = hd_ends_with(listing.names[i], ".xml") || year_after(listing.names[i], "VOC");
-    return found;
+    const char *sets = NULL;
+    hd_status status = HD_OK;
+    for (hd_part part = 0; part < HD_PART_COUNT && status == HD_OK && !(sets && *sets); part++)
+        status = usual_sets(scenes, part, &sets, NULL);
+    scenes->lacks_memory |= status == HD_E_MEMORY;
+    return status == HD_OK && (!sets || *sets || has_annotations(scenes, scenes->path));
 }
 
 const hd_layout hd_voc_layout = {"voc", recognise, usual_sets, read_set, .sorts_classes = true};
