@@ -28,8 +28,8 @@ def soft_nms(
     """From rows of box and score to those that stay, in the order of their choice, with their new scores.
 
     The best box is chosen again and again. Each box that overlaps it has its score multiplied by
-    exp(-IoU ** 2 / sigma) for "gaussian"; and, if the IoU is above `iou_threshold`, by 1 - IoU for "linear" or 0 for
-    "hard". It goes if that leaves it below `score_threshold`. `dets` does not change.
+    exp(-IoU ** 2 / sigma) for "gaussian"; and, if the IoU is above `iou_threshold`, by 1 - IoU for "linear"
+    or 0 for "hard". It goes if that leaves it below `score_threshold`. `dets` does not change.
     """
     if not sigma > 0 and method.lower() == "gaussian":
         raise ValueError(f"sigma is {sigma}; it must be above 0")
@@ -55,11 +55,12 @@ def positive_chips(
     shuffle: bool = False,
     seed: int | None = None,
 ) -> NDArray[np.int64]:
-    """The chips of 512 x 512 that cover an image's boxes: rows of the scale's index and a box in the resized image.
+    """The chips of 512 x 512 that cover an image's boxes: rows of scale index and box in the resized image.
 
-    `scales` run from fine to coarse. Each is a pair of the shorter and the longer side, or a factor; but a plain
-    number at the end is the longer side. `valid_ranges` has the least and the largest size of each scale's boxes,
-    where -1 is no limit. `shuffle` breaks ties between chips by `seed`, or else by NumPy's global generator.
+    `scales` run from fine to coarse. Each is a pair of the shorter and the longer side, or a factor; but a
+    plain number at the end is the longer side. `valid_ranges` has the least and the largest size of each
+    scale's boxes, where -1 is no limit. `shuffle` breaks ties between chips by `seed`, or else by NumPy's
+    global generator.
     """
     if len(scales) == 0 or np.shape(valid_ranges) != (len(scales), 2):
         raise ValueError(f"give at least one scale, and a pair in valid_ranges for each of the {len(scales)}")

@@ -1,5 +1,6 @@
 import json
 import shutil
+from html import escape
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,8 @@ def annotate(name, objects, folder="voc"):
     """An object is a name, a box that counts from 1, and perhaps more XML."""
     text = "<annotation><size><width>256</width><height>192</height></size>\n"
     for kind, box, *more in objects:
-        corners = "".join(f"<{k}>{v}</{k}>" for k, v in zip(["xmin", "ymin", "xmax", "ymax"], box))
-        text += f"<object><name>{kind.replace('<', '&lt;')}</name><bndbox>{corners}</bndbox>{''.join(more)}</object>\n"
+        corners = "".join(f"<{k}>{v}</{k}>" for k, v in zip(["xmin", "ymin", "xmax", "ymax"], box, strict=True))
+        text += f"<object><name>{escape(kind)}</name><bndbox>{corners}</bndbox>{''.join(more)}</object>\n"
     Path(folder, "Annotations").mkdir(parents=True, exist_ok=True)
     Path(folder, f"Annotations/{name}.xml").write_text(text + "</annotation>")
 
@@ -140,7 +141,7 @@ network:
   pretrained: "./start"
   FIXED_PARAMS:
   - patches
-dataset: {NUM_CLASSES: 21, dataset: PascalVOC, dataset_path: kit, image_set: 2007_train, test_image_set: 2007_test}
+dataset: {NUM_CLASSES: 21, dataset_path: kit, image_set: 2007_train, test_image_set: 2007_test}
 TRAIN:
   NUM_PROCESS: 64
   SCALES:
@@ -165,8 +166,17 @@ def test_snipers_settings_are_fitted_and_followed():
     Path("s.yml").write_bytes(b"\xef\xbb\xbf" + SETTINGS.replace("\n", "\r\n").encode())
     line = ["detect", "train", "--cfg", "s.yml", "--batch", 2, "--no-plots"]
     messages = hardy(*line).stderr
-    for words in ["4 x 4 chips become a batch of 2", "lr 0.005", "decay 0.0001", "float32", "start-0000.params is missing",
-                  "the data has 3, and not 21", "neither masks", "did you mean TRAIN.warmup_step", "epoch 1/1"]:  # fmt: skip
+    for words in [
+        "4 x 4 chips become a batch of 2",
+        "lr 0.005",
+        "decay 0.0001",
+        "float32",
+        "start-0000.params is missing",
+        "the data has 3, and not 21",
+        "neither masks",
+        "did you mean TRAIN.warmup_step",
+        "epoch 1/1",
+    ]:
         assert words in messages
     assert "VOC07" in hardy("detect", "test", "--cfg", "s.yml").stdout
     Path("output/s/2007_train/SNIPER-0001.params").rename("start-0000.params")
@@ -241,7 +251,7 @@ def test_cocos_layout_is_read():
     truth = {
         "images": [{"id": 7}, {"id": 8, "file_name": "lost.jpg"}],
         "categories": [{"id": 9, "name": "b"}, {"id": 4, "name": "a"}],
-        "annotations": [dict(zip(["image_id", "category_id", "bbox"], box)) for box in boxes],
+        "annotations": [dict(zip(["image_id", "category_id", "bbox"], box, strict=True)) for box in boxes],
     }
     Path("coco/annotations").mkdir()
     Path("coco/annotations/instances_minival2014.json").write_text(json.dumps(truth), encoding="utf-8-sig")
@@ -264,7 +274,7 @@ def test_average_precision_by_both_rules():
         1, [("a", [1, 1, 40, 40]), ("a", [11, 1, 50, 40]), ("a", [101, 1, 140, 40], "<difficult>1</difficult>")]
     )
     annotate(2, [("a", [1, 1, 40, 40]), ("a", [101, 101, 140, 140])])
-    # Right; a second of that object, which COCO gives to its neighbour; difficult; wrong; right at an IoU of 0.6.
+    # Right; a second of that object, which COCO gives to its neighbour; difficult; wrong; right at IoU 0.6.
     found = [(1, 0), (1, 2), (1, 100), (2, 200), (2, 10)]
     rows = [
         {"image_id": i, "category_id": 1, "bbox": [x, 0, 40, 40], "score": -n} for n, (i, x) in enumerate(found)

@@ -1,7 +1,7 @@
 """Compares the average precision of 'hardy detect test' with that of pycocotools.
 
-It makes up data sets with crowds, tied scores, boxes on the borders of the size ranges, empty images and more than
-100 detections of a class. With --data and --results it takes the test list of a Pascal VOC folder instead.
+It makes up data sets with crowds, tied scores, boxes on the borders of the size ranges, empty images and
+more than 100 detections of a class. With --data and --results it takes the test list of a VOC folder.
 """
 
 import argparse
@@ -91,7 +91,7 @@ def agrees(program: Path, data: Path, truth: dict[str, Items], results: Path, ti
     error = np.abs(ours - evaluation.stats[: len(MEASURES)]).max()
     passed = bool(error <= TOLERANCE)
     print(
-        f"{'ok  ' if passed else 'FAIL'} {title}: AP {ours[0]:.4f}, at 0.5 {ours[1]:.4f}; difference {error:.2g}"
+        "ok  " if passed else "FAIL", f"{title}: AP {ours[0]:.4f}, at 0.5 {ours[1]:.4f}; difference {error:.2g}"
     )
     return passed
 

@@ -1,7 +1,7 @@
 """Compares 'hardy detect run' with SNIPER's test networks as MXNet computes them, on random weights.
 
-MXNet saves the weights as SNIPER does: float16 in the backbone, and a box layer under "_test". It lacks the fork's
-MultiProposal, which NumPy stands in for. MXNet then loads what one step of 'hardy detect train' saves.
+MXNet saves the weights as SNIPER does: float16 in the backbone, and a box layer under "_test". It lacks
+the fork's MultiProposal, which NumPy stands in for. MXNet then loads what a step of training saves.
 """
 
 import argparse
@@ -137,9 +137,7 @@ class Network:
         chances = self.linear("cls_score", y, CLASSES, 2).softmax().asnumpy()
         self.linear("bbox_pred", y, 4)  # which testing must leave alone
         boxes = decode(boxes, self.linear("bbox_pred", y, 4, 0.2, "_test").asnumpy())
-        return np.array(
-            [[*box, row[k], k] for box, row in zip(boxes, chances) for k in (1, 2) if row[k] > 0.001]
-        )
+        return np.array([[*boxes[i], chances[i, k], k] for i, k in np.argwhere(chances > 0.001) if k > 0])
 
 
 def decode(boxes: np.ndarray, changes: np.ndarray) -> np.ndarray:
@@ -223,7 +221,7 @@ def check(program: Path, symbol: str, folder: Path) -> bool:
     is_whole = {k: v.shape for k, v in saved.items()} == {k: v.shape for k, v in network.saved.items()}
     passed = bool(len(got) == len(want) and error <= 1e-4 and is_whole and np.isfinite(loss))
     print(
-        f"{'ok  ' if passed else 'FAIL'} {symbol}: {len(got)} of {len(want)} detections, difference {error:.2g};"
+        "ok  " if passed else "FAIL", f"{symbol}: {len(got)} of {len(want)} detections, difference {error:.2g};"
     )
     print(f"     a step has the loss {loss:.3f}, and saves {'the same' if is_whole else 'other'} arrays")
     return passed

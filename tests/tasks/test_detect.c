@@ -329,7 +329,7 @@ static void yaml_becomes_json(void **state) {
     json_decref(got);
     json_decref(want);
     assert_true(flip_bits(path, read_yaml, 300) > 0);
-    assert_refused(read_yaml((void *)scratch_text("b.yml", "a: &a [*a]"), ERR), HD_E_FORMAT, "no end");
+    assert_refused(read_yaml((void *)scratch_text("b.yml", "a: &a [*a]"), ERR), HD_E_UNSUPPORTED, "too deeply");
     assert_refused(read_yaml((void *)scratch_text("c.yml", "a: 1\n\tb: 2"), ERR), HD_E_FORMAT, "c.yml: line 2");
 }
 
