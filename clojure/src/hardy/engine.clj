@@ -97,7 +97,7 @@
             batches)))
 
 (defn- batches
-  "With `join-last?`, a single sample that is left over joins the batch before it."
+  "With `join-last?`, a last batch of one sample or of less than half the size joins the one before it."
   [size join-last? samples]
   (when-not (and (integer? size) (pos? size))
     (throw (ex-info (str ":batch-size is " (pr-str size) "; it must be a positive integer") {:status :argument})))
@@ -105,7 +105,7 @@
    (when-let [samples (seq samples)]
      (let [batch (into [] (take size) samples)
            more (drop size samples)]
-       (if (and join-last? (> size 1) (= 1 (count (take 2 more))))
+       (if (and join-last? (< 0 (count (take size more)) (min size (max 2 (/ size 2)))))
          [(into batch more)]
          (cons batch (batches size join-last? more)))))))
 
@@ -192,7 +192,7 @@
     (doseq [[index moment] (map-indexed vector moments)
             :when moment]
       (write-moment (moment-tensors state index) moment))
-    ;; One sample alone would leave batch normalisation with next to no variance.
+    ;; Batch normalisation takes most of its running statistics from the last batch, so that must not be tiny.
     (let [normalizes? (some #(= :batch-normalization (:type %)) (vals (:nodes graph)))
           steps (reduce-batches (fn [steps inputs _]
                                   (native/call "hd_trainer_step" trainer inputs nil nil)

@@ -107,8 +107,12 @@
     (is (close? (statistics-after layer (repeat 5000 {:x 1 :y 0}) 5000) [1 variance] 0.04))
     (is (= [{:dropout-1 [2.0]}] (execute/run (build (layers/input 1 1 1 :id :x) layer) [{:x 2}])))))
 
-(deftest a-single-last-sample-is-not-normalized-alone
-  (is (close? (statistics-after [] points 3) [4.5 5/3] 1e-6)))
+(deftest a-few-last-samples-are-not-normalized-alone
+  (are [batch-size statistics] (close? (statistics-after [] points batch-size) statistics 1e-6)
+    2 [5 1]
+    3 [4.5 5/3]
+    4 [5 1]
+    5 [3 14/3]))
 
 (defn- mistakes []
   (are [words call] (thrown-with-msg? clojure.lang.ExceptionInfo words call)

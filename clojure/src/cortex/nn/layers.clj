@@ -30,7 +30,7 @@
 
 (def softmax
   "With :output-channels n, each run of n numbers sums to one."
-  (plain {:type :softmax :output-channels 1}))
+  (plain {:type :softmax}))
 
 (defn- linear-then
   "Both layers get the options, but :id is the activation's, and :parents and the parameters are the first's."

@@ -25,7 +25,8 @@
       (throw (ex-info (str "Two nodes have the id " id "; give one of them another") {:node-id id})))
     [(-> graph
          (assoc-in [:nodes id] (cond-> (assoc node :id id)
-                                 (= :input (:type node)) (update :input #(merge {:stream id} %))))
+                                 (= :input (:type node)) (update :input #(merge {:stream id} %))
+                                 (= :softmax (:type node)) (update :output-channels #(or % 1))))
          (update :edges #(into (vec %) (for [parent parents] [parent id]))))
      id]))
 
