@@ -18,7 +18,7 @@ compile = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS) >/dev/null 
           cmake --build $(1) --parallel $(JOBS) $(if $(3),--target $(3))
 
 .PHONY: all demo test test-sanitized test-threads test-emulated test-conformance test-wheel test-full lint format \
-        ptx test-ptx test-cuda install uninstall deb wheel test-abi abi-baseline test-install \
+        jar demo-clojure test-clojure acceptance-cortex ptx test-ptx test-cuda install uninstall deb wheel test-abi abi-baseline test-install \
         bench bench-eager bench-resources bench-caffe bench-chainer bench-sim bench-ranks acceptance acceptance-caffe expected-chainer clean
 
 all:
@@ -123,7 +123,34 @@ test-install:
 	@tools/packages roots
 	tests/install/fresh-root $(STAGES)
 
-test-full: test test-abi test-ptx test-cuda test-wheel test-conformance test-sanitized test-threads test-emulated
+# $(call clojure,MORE OF THE CLASS PATH)
+JNA ?= /usr/share/java/jna.jar
+clojure = HARDY=$(BUILD)/hardy HARDY_LIBRARY=$(abspath $(BUILD))/libhardy.so clojure -cp clojure/src:$(JNA)$(1)
+
+jar: all
+	@tools/build-jar $(BUILD)
+
+test-clojure: all
+	@tools/packages clojure
+	$(call clojure,:clojure/test) -m hardy.testing hardy.nippy-test \
+	    $(addprefix cortex.,network-test execute-test experiment-test)
+
+demo-clojure:
+	@tools/packages build test clojure $(if $(wildcard $(FASHION)),,demo)
+	@$(MAKE) all
+	$(call clojure) examples/cortex/fashion.clj $(BUILD)/demo $(FASHION)
+	cd $(BUILD)/demo && ../hardy run fashion.nippy --input pictures.csv --out outputs.npy
+	$$(tools/find-python) -c 'import numpy as np; np.testing.assert_allclose(np.load("$(BUILD)/demo/outputs.npy"), \
+	    np.loadtxt("$(BUILD)/demo/outputs.csv", delimiter=","), atol=1e-6); print("hardy run gives the same outputs")'
+
+# Cortex's files beside Nippy itself, and after conversion in ONNX Runtime. ARGS may name more of them.
+acceptance-cortex: all
+	@tools/packages clojure nippy python
+	$(call clojure,:clojure/test:/usr/share/java/nippy.jar) -m hardy.testing hardy.nippy-peer-test
+	@tools/environment $(ENVIRONMENTS)/peers bench/requirements.txt
+	$(ENVIRONMENTS)/peers/bin/python -B tests/conformance/cortex_onnx.py --hardy $(BUILD)/hardy $(ARGS)
+
+test-full: test test-clojure test-abi test-ptx test-cuda test-wheel test-conformance test-sanitized test-threads test-emulated
 
 lint:
 	@tools/packages build test lint

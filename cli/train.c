@@ -76,6 +76,30 @@ static hd_dataset *open_training_data(const training *run) {
     return open_dataset(run->model, run->trainer, options, replaces_head());
 }
 
+/* Cortex's batch norm takes 0.9 of its statistics from the last batch, which Cortex dropped if it was short. It
+ * gives the batch that later trainers are to have by default. */
+static int64_t fill_last_batch(training *run, int64_t tied) {
+    bool normalises = false;
+    for (size_t i = 0; is_cortex(run->model) && i < hd_model_layer_count(run->model); i++)
+        normalises |= strcmp(layer_at(run->model, i).type, "batch-normalization") == 0;
+    int64_t count = hd_dataset_count(run->dataset, HD_PART_TRAINING);
+    int64_t given = recipe_of(run->trainer).batch, batch = given;
+    while (batch < count && count % batch != 0 && (count % batch == 1 || 2 * (count % batch) < batch))
+        batch++;
+    if (!normalises || batch == given || fit_flags.resume.given)
+        return tied;
+    if (fit_flags.batch.given) {
+        warn("batch norm will take most of its statistics from a last batch of %" PRId64 "; --batch %" PRId64
+             " leaves a larger one",
+             count % given, batch);
+        return tied;
+    }
+    hd_trainer_release(run->trainer);
+    run->trainer = create_trainer(run->model, batch, fit_flags.lr.real, fit_flags.epochs.integer);
+    note("the batch is %" PRId64 ", so that the last is not too short for batch norm (see --batch)", batch);
+    return batch;
+}
+
 static bool is_new_network(const training *run) {
     const char *format = hd_model_format(run->model);
     return (strcmp(format, "json") == 0 || is_caffe(run->model) || is_mxnet(run->model)) &&
@@ -204,6 +228,7 @@ static void train_model(const char *const operands[]) {
     int64_t tied = free_batch(run.model);
     run.trainer = create_trainer(run.model, tied, fit_flags.lr.real, fit_flags.epochs.integer);
     run.dataset = open_training_data(&run);
+    tied = fill_last_batch(&run, tied);
     if (is_fine_tuning(&run))
         fine_tune_by_default(&run, tied);
     if (is_table(&run))

@@ -15,7 +15,11 @@ def windows(node, x, rounds):
     for axis, side, letter in ((2, "height", "y"), (3, "width", "x")):
         kernel, pad, stride = node[f"kernel-{side}"], node[f"pad-{letter}"], node[f"stride-{letter}"]
         count = rounds((x.shape[axis] + 2 * pad - kernel) / stride) + 1
-        x = np.pad(x, [(pad, kernel + pad + stride) if i == axis else (0, 0) for i in range(x.ndim)], constant_values=np.nan)
+        x = np.pad(
+            x,
+            [(pad, kernel + pad + stride) if i == axis else (0, 0) for i in range(x.ndim)],
+            constant_values=np.nan,
+        )
         x = np.stack([x.take(np.arange(count) * stride + tap, axis) for tap in range(kernel)], -1)
     return x
 
@@ -25,7 +29,9 @@ def pool(node, x):
     real = (~np.isnan(taps)).sum((4, 5))
     if node.get("pool-op", "max") == "max":
         return np.where(real > 0, np.nan_to_num(taps, nan=-np.inf).max((4, 5)), 0)
-    return np.nansum(taps, (4, 5)) / (taps[0, 0, 0, 0].size if node["pool-op"] == "avg" else np.maximum(real, 1))
+    return np.nansum(taps, (4, 5)) / (
+        taps[0, 0, 0, 0].size if node["pool-op"] == "avg" else np.maximum(real, 1)
+    )
 
 
 def flat(x):
@@ -66,7 +72,7 @@ class Network:
 
     @classmethod
     def of(cls, shape, *layers, seed=0):
-        """shape is channels, height, width. Layers follow each other, and the last is :label, unless they say."""
+        """shape is C x H x W. Unless they say, layers follow each other, and the last is :label."""
         size = dict(zip(("channels", "height", "width"), shape, strict=True))
         graph = {"nodes": {"data": {"type": "input"}}, "edges": [], "buffers": {}, "streams": {"data": size}}
         network = cls({"compute-graph": graph}, seed)
@@ -167,7 +173,10 @@ class Network:
                 "softmax-loss": lambda y=y: -np.log((y * labels).sum(1)).mean(),
                 "yolo2": lambda y=y, node=node: yolo(node, y, labels),
                 "l1-regularization": lambda y=y, count=count: abs(y).sum() / count,
-            }.get(node["type"], lambda y=y, count=count: (np.linalg.norm(y, axis=1) ** (1 + training)).sum() / 2 / count)
+            }.get(
+                node["type"],
+                lambda y=y, count=count: (np.linalg.norm(y, axis=1) ** (1 + training)).sum() / 2 / count,
+            )
             usual = {"center-loss": 0.1, "l1-regularization": 0.001, "l2-regularization": 0.001}
             total += node.get("lambda", usual.get(node["type"], 1)) * term()
         return total

@@ -1,4 +1,4 @@
-"""Nippy 2.13 for the tests, written apart from Hardy's. A str is a keyword, and an array is of Java's doubles."""
+"""Nippy 2.13, written apart from Hardy's. A str is a keyword, and an array is of Java's doubles."""
 
 import struct
 from pathlib import Path
@@ -73,7 +73,11 @@ def load(path):
         if tag in (3, 8, 9):
             return {3: None, 8: True, 9: False}[tag]
         count = tag - 111 if tag in (113, 114) else int.from_bytes(take(COUNTS[tag]), "big")
-        return {read(): read() for _ in range(count)} if tag in (19, 112, 33, 30) else [read() for _ in range(count)]
+        return (
+            {read(): read() for _ in range(count)}
+            if tag in (19, 112, 33, 30)
+            else [read() for _ in range(count)]
+        )
 
     value = read()
     assert at == len(data)

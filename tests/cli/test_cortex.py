@@ -33,7 +33,9 @@ def run(path, x, *options):
 
 
 def close(got, want, tolerance=1e-5):
-    np.testing.assert_allclose(np.reshape(got, want.shape), want, rtol=0, atol=tolerance * max(abs(want).max(), 1))
+    np.testing.assert_allclose(
+        np.reshape(got, want.shape), want, rtol=0, atol=tolerance * max(abs(want).max(), 1)
+    )
 
 
 def step(network, x, y):
@@ -73,7 +75,9 @@ def test_random_networks_run_and_train(seed):
     check_step(network, x, CLASSES, ONE_HOT)
 
 
-@pytest.mark.parametrize(("shape", "keys"), [((3, 2, 2), {}), ((1, 3, 4), {}), ((1, 1, 12), {"output-channels": 4})])
+@pytest.mark.parametrize(
+    ("shape", "keys"), [((3, 2, 2), {}), ((1, 3, 4), {}), ((1, 1, 12), {"output-channels": 4})]
+)
 def test_softmax_spans_channels_the_sample_or_runs(shape, keys):
     network, x = Network.of(shape, {"type": "softmax", **keys}), samples(*shape)
     close(run(saved(network), x)["label"], network.run(x)["label"])
@@ -148,7 +152,9 @@ def test_saving_keeps_what_it_does_not_know_and_adds_what_is_missing():
     again = Network(nippy.load("again.nippy"))
     assert (again.saved["epoch-count"], again.nodes["layer-1"]["note"]) == (7, [1, 2.5, "mine"])
     assert again.nodes["mse-loss-1"]["labels"] == {"type": "stream", "stream": "label"}
-    assert again.nodes["label"]["input-dimensions"] == [{"channels": 1, "height": 1, "width": 5, "id": "layer-1"}]
+    assert again.nodes["label"]["input-dimensions"] == [
+        {"channels": 1, "height": 1, "width": 5, "id": "layer-1"}
+    ]
     assert again.buffers()["label-weights-1"].shape == (5,)
     assert all(np.array_equal(again.buffers()[name], values) for name, values in network.buffers().items())
 
@@ -182,6 +188,14 @@ def test_commands():
     assert "'label' is new or gone" in refusal("convert", "a.nippy", "--outputs", "layer-4", "c.nippy")
 
 
+def test_batch_norm_does_not_end_on_a_tiny_batch():
+    network = Network.of((1, 6, 6), {"type": "batch-normalization"}, linear(3))
+    command = "train", saved(network), "--data", "data.npz", "--epochs", 1, "--no-plots"
+    assert report(*command)["steps"] == 1  # of all 36 samples
+    assert "a last batch of 1; --batch 8 " in hardy(*command, "--batch", 7).stderr
+    assert "last batch" not in hardy(*command, "--batch", 8).stderr
+
+
 def test_compressors():
     network = Network.of((1, 1, 5), linear(2, padding=[None] * 65))
     data, x = nippy.encode(network.saved), samples(5)
@@ -191,7 +205,9 @@ def test_compressors():
         return b"\xf4" + struct.pack("<H", len(part) - 1) + part
 
     snappy = bytes([len(data) % 128 + 128, len(data) // 128]) + literal(data[:cut])
-    snappy += b"\x1d\x01" + b"\xc2\x02\0" + b"\x0f\x05\0\0\0" + literal(data[cut + 64 :])  # copies of 11, 49 and 4
+    snappy += (
+        b"\x1d\x01" + b"\xc2\x02\0" + b"\x0f\x05\0\0\0" + literal(data[cut + 64 :])
+    )  # copies of 11, 49 and 4
     lz4 = b"\xf0" + b"\xff" * ((len(data) - 15) // 255) + bytes([(len(data) - 15) % 255]) + data
     for form, body in ((1, snappy), (8, size + lz4), (11, size + lzma.compress(data))):
         Path("net.nippy").write_bytes(b"NPY" + bytes([form]) + body)
@@ -205,9 +221,12 @@ def test_compressors():
     [
         (b"NPY\x09secret", "encrypted"),
         (b"NPY\x08\x7f\xff\xff\xff\x10\x03", "claims to hold more"),
-        (b"NPY\x0b" + struct.pack(">i", 2**22 + 5) + lzma.compress(b"\x15\0\x40\0\0" + bytes(2**22)), "too many"),
-        (b"NPY\0" + b"\x6e\x01" * 100000, "nested more than"),
-        (b"NPY\0" + b"\x19\x03" * 100000, "nested more than"),
+        (
+            b"NPY\x0b" + struct.pack(">i", 2**22 + 5) + lzma.compress(b"\x15\0\x40\0\0" + bytes(2**22)),
+            "too many",
+        ),
+        (b"NPY\0" + b"\x6e\x01" * 100000, "nested too deeply"),
+        (b"NPY\0" + b"\x19\x03" * 100000, "nested too deeply"),
         (b"NPY\0\x15\x7f\xff\xff\xff", "cut short"),
         (b"NPY\0" + nippy.DOUBLES + b"\x7f\xff\xff\xff", "cut short"),
         (b"NPY\0\x2e\x15mikera.matrixx.Matrix\xac\xed\0\5", "mikera.matrixx.Matrix, and no such object"),
@@ -256,7 +275,10 @@ def test_bad_networks(change, words):
 
 def test_losses_that_a_data_set_cannot_serve_still_run():
     np.savez("data.npz", x=samples(5), y=samples(2))
-    for kind, stream, words in (("my-loss", "label", "none of Cortex's"), ("mse-loss", "other", "from Clojure")):
+    for kind, stream, words in (
+        ("my-loss", "label", "none of Cortex's"),
+        ("mse-loss", "other", "from Clojure"),
+    ):
         network = Network.of((1, 1, 5), linear(2))
         network.add_loss("mse-loss", "label")
         network.add_loss(kind, "label", labels={"stream": stream})

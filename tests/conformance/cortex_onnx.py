@@ -25,7 +25,9 @@ def check(hardy: Path, path: Path, scratch: Path) -> list[str]:
     x = np.random.default_rng(0).normal(size=[5, *(shape[2:] if shape[:2] == [1, 1] else shape)]).astype("f")
     np.save(scratch / "x.npy", x)
     for command in (["convert", path, "net.onnx"], ["run", path, "--input", "x.npy", "--out", "y.npz"]):
-        subprocess.run([hardy, *map(str, command), "--quiet"], cwd=scratch, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            [hardy, *map(str, command), "--quiet"], cwd=scratch, check=True, stdout=subprocess.DEVNULL
+        )
     ours, values = dict(np.load(scratch / "y.npz")), network.run(x)
     want: dict[str, Array] = {name: values[name].reshape(got.shape) for name, got in ours.items()}
     results = {"Hardy": ours, "ONNX Runtime": run_in_onnx_runtime(scratch / "net.onnx", {"data": x})}
