@@ -356,7 +356,7 @@ static holding holding_of(const hd_sharding *s, hd_value value, holding found) {
 /* A rank runs what decides a shape again whenever it must plan anew, which the others cannot know. */
 static void refuse_early_sums(hd_graph *trace) {
     for (const hd_node *node = trace->nodes; node < trace->nodes + trace->node_count; node++)
-        if (node->is.op == &hd_op_sum_over_ranks && trace->values[node->out[0]].segment != 0)
+        if (hd_spans_ranks(node->is.op) && trace->values[node->out[0]].segment != 0)
             hd_b_fail(
                 &trace->builder, HD_E_UNSUPPORTED,
                 "its shape depends on layer '%s', which needs the samples of all ranks; if that is a batch "

@@ -266,24 +266,13 @@ static hd_value blend(hd_builder *b, const hd_node *node, hd_value running, hd_v
                     hd_b_scale(b, HD_APPLY(b, cast_like, batch, running), (1 - momentum) * correction));
 }
 
-/* In float64, where the mean of the squares keeps a variance that is small beside the mean. */
-static void pool_moments(hd_builder *b, double share, hd_value moments[2]) {
-    hd_dtype dtype = hd_b_type(b, moments[0]).dtype;
-    hd_value mean = hd_b_cast(b, moments[0], HD_FLOAT64), squares = hd_b_cast(b, moments[1], HD_FLOAT64);
-    hd_value pair[2] = {hd_b_scale(b, mean, share), HD_NONE};
-    pair[1] = hd_b_scale(b, HD_APPLY(b, add, squares, HD_APPLY(b, mul, mean, mean)), share);
-    hd_b_sum_both_over_ranks(b, pair);
-    hd_value variance = HD_APPLY(b, relu, HD_APPLY(b, sub, pair[1], HD_APPLY(b, mul, pair[0], pair[0])));
-    moments[0] = HD_APPLY(b, stop_gradient, hd_b_cast(b, pair[0], dtype));
-    moments[1] = HD_APPLY(b, stop_gradient, hd_b_cast(b, variance, dtype));
-}
-
 void hd_b_normalize_by_batch(hd_builder *b, const hd_node *node, double share, const hd_type *x,
                              hd_value out[]) {
     hd_value moments[2];
     hd_b_emit(b, (hd_operation){&hd_op_batch_moments, NULL}, node->in, 1, moments, 2);
     if (share != 1)
-        pool_moments(b, share, moments);
+        hd_b_emit(b, (hd_operation){&hd_op_moments_over_ranks, HD_ATTRS(HD_REAL("share", share))},
+                  HD_VALUES(moments[0], moments[1]), moments, 2);
     hd_value scale = hd_b_cast(b, node->in[1], x->dtype), bias = hd_b_cast(b, node->in[2], x->dtype);
     const hd_attr *attrs = HD_ATTRS(*hd_attr_of(&node->is, "epsilon"), HD_REAL("share", share));
     out[0] = HD_APPLY_WITH(b, batch_normalize, attrs, node->in[0], scale, bias, moments[0], moments[1]);

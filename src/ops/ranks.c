@@ -7,6 +7,7 @@
 #include "ops/check.h"
 #include "ops/compose.h"
 #include "ops/sample.h"
+#include "tensor/element.h"
 
 static hd_status sum_shape(const hd_call *call, hd_error **err) {
     hd_dtype dtype = call->in[0].type.dtype;
@@ -45,6 +46,60 @@ const hd_op hd_op_sum_over_ranks = {
     .reference = sum_reference,
     .grad = sum_grad,
     .sample = hd_sample_any_tensor,
+};
+
+static hd_status moments_shape(const hd_call *call, hd_error **err) {
+    HD_TRY(hd_check_inputs(call, HD_FLOATS, 0, err));
+    HD_TRY(hd_check_shape(&call->in[1].type, &call->in[0].type, "the variance", err));
+    for (int i = 0; i < call->output_count; i++)
+        call->out[i].type = call->in[0].type;
+    return HD_OK;
+}
+
+static size_t moments_scratch(const hd_call *call) {
+    return 2 * (size_t)hd_type_count(&call->in[0].type) * sizeof(double);
+}
+
+/* In float64, where the mean of the squares keeps a variance that is small beside the mean. */
+static hd_status moments_reference(const hd_call *call, hd_error **err) {
+    int64_t count = hd_type_count(&call->in[0].type);
+    double share = hd_real_attr(&call->is, "share"), *means = hd_view_data(&call->scratch),
+           *squares = means + count;
+    for (int64_t i = 0; i < count; i++) {
+        double mean = hd_get_real(&call->in[0], i);
+        means[i] = share * mean;
+        squares[i] = share * (hd_get_real(&call->in[1], i) + mean * mean);
+    }
+    HD_TRY(hd_ranks_sum(hd_ranks_of_process(), HD_FLOAT64, means, 2 * (size_t)count, err));
+    for (int64_t i = 0; i < count; i++) {
+        double variance = squares[i] - means[i] * means[i];
+        hd_set_real(&call->out[0], i, means[i]);
+        if (call->output_count > 1)
+            hd_set_real(&call->out[1], i, variance < 0 ? 0 : variance);
+    }
+    return HD_OK;
+}
+
+static void moments_sample(hd_sample *s) {
+    hd_type vector = hd_draw_type(s, 1, 1);
+    hd_sample_input(s, vector);
+    hd_sample_between(s, vector, 0.5, 2);
+    hd_sample_real(s, "share", hd_draw_real(s, 0, 1));
+    s->output_count = 2;
+}
+
+const hd_op hd_op_moments_over_ranks = {
+    .name = "MomentsOverRanks",
+    .summary = "From the mean and the variance of each rank's `share` of a batch, those of the whole.",
+    .flags = HD_OP_NO_GRADIENT,
+    .min_inputs = 2,
+    .max_inputs = 2,
+    .max_outputs = 2,
+    .attrs = HD_ATTRS(HD_REAL("share", 1)),
+    .shape = moments_shape,
+    .reference = moments_reference,
+    .scratch_bytes = moments_scratch,
+    .sample = moments_sample,
 };
 
 /* Both work in place, so that a large gradient is never copied. */

@@ -6,7 +6,8 @@
 
 /* These run on the host whatever the device, because MPI reads and writes their memory. */
 static inline bool hd_spans_ranks(const hd_op *op) {
-    return op == &hd_op_sum_over_ranks || op == &hd_op_start_sum || op == &hd_op_finish_sum;
+    return op == &hd_op_sum_over_ranks || op == &hd_op_moments_over_ranks || op == &hd_op_start_sum ||
+           op == &hd_op_finish_sum;
 }
 
 /* The sums over ranks of two values of one element type, in one exchange. At least one is not a constant, which
