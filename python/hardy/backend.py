@@ -1,4 +1,4 @@
-"""Chainer 6's devices. Each keeps its arrays in the host's memory."""
+"""Chainer 6's devices."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ class GpuDevice(Device):
         return GpuDevice(cuda.Device(device_id))
 
     def use(self) -> None:
-        """Says once that the script runs on the CPU."""
+        """Opens it, or says once that the script runs on the CPU."""
         self.device.use()
 
     def send(self, arrays: Any) -> Any:

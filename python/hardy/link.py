@@ -269,7 +269,7 @@ class Link:
         return self._device is None
 
     def to_device(self: L, device: Any) -> L:
-        """Makes the arrays of its tree NumPy's or `hardy.cupy`'s. Both are in the host's memory."""
+        """Makes the arrays of its tree NumPy's or `hardy.cupy`'s."""
         device = hardy.backend.get_device(device)
         device.use()
         for link in self.links():

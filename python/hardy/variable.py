@@ -129,7 +129,11 @@ class Variable(_native.Variable):
             self.grad = np.zeros(self.shape, self.dtype)
         else:
             gradient.unchain()
-            gradient.data.fill(0)
+            if self._is_on_gpu:
+                zeros = _native.apply("Expand", np.zeros((), self.dtype).view(hardy.cupy.ndarray), self.shape)
+                _native.apply_into("Copy", (gradient,), zeros)
+            else:
+                gradient.data.fill(0)
 
     def copydata(self, var: Variable) -> None:
         """Copies the elements of another variable. A parameter with no shape takes the other's."""
@@ -176,7 +180,7 @@ class Variable(_native.Variable):
         self.to_device(-1)
 
     def to_gpu(self, device: Any = None) -> None:
-        """Makes its arrays those of `hardy.cupy`, which are in the host's memory too."""
+        """Makes its arrays those of `hardy.cupy`, so that what is computed from it is computed on the GPU."""
         self.to_device(0)
 
     def to_device(self, device: Any) -> None:

@@ -101,6 +101,16 @@ static void end_loan(PyObject *capsule) {
     hp_release(take_back, PyCapsule_GetPointer(capsule, "hardy.tensor"));
 }
 
+/* Takes the tensor, whose elements a GPU has not given up, and asks again to learn why. */
+static PyObject *fail_to_fetch(hd_tensor *tensor) {
+    hd_tensor *copy;
+    hd_error *error = NULL;
+    hd_tensor_convert(tensor, hd_tensor_dtype(tensor), &copy, &error);
+    hd_tensor_release(copy);
+    hd_tensor_release(tensor);
+    return hp_raise(HD_E_DEVICE, error);
+}
+
 /* The tensor is retained already, and in host memory. */
 static PyObject *lend(hd_tensor *tensor, PyTypeObject *class) {
     npy_intp dims[NPY_MAXDIMS], strides[NPY_MAXDIMS];
@@ -111,6 +121,8 @@ static PyObject *lend(hd_tensor *tensor, PyTypeObject *class) {
     }
     hp_wait();
     void *address = hd_tensor_lend(tensor);
+    if (!address && hd_tensor_count(tensor) > 0)
+        return fail_to_fetch(tensor);
     PyObject *loan = PyCapsule_New(tensor, "hardy.tensor", end_loan);
     if (!loan) {
         hp_release(take_back, tensor);

@@ -165,13 +165,18 @@ static void queue_warning(void *user, const char *message) {
         free(copy);
 }
 
-hd_context *hp_context(void) {
-    hd_context_options options = {sizeof options, .threads = wanted_threads, .device = "cpu",
+hd_context *hp_open_context(const char *device) {
+    hd_context_options options = {sizeof options, .threads = wanted_threads, .device = device,
                                   .on_warning = queue_warning};
+    hd_context *opened;
     hd_error *error = NULL;
-    hd_status status = context ? HD_OK : hd_context_create(&options, &context, &error);
-    if (status != HD_OK)
-        hp_raise(status, error);
+    hd_status status = hd_context_create(&options, &opened, &error);
+    return status == HD_OK ? opened : (hd_context *)hp_raise(status, error);
+}
+
+hd_context *hp_context(void) {
+    if (!context)
+        context = hp_open_context("cpu");
     return context;
 }
 
@@ -330,7 +335,8 @@ int hp_add_engine(PyObject *module) {
         {"get_observer", get_observer, METH_NOARGS, "What this thread calls around each operator, or None."},
         {"seed", seed, METH_O, "Seeds this thread's random operators."},
         {"set_threads", set_threads, METH_VARARGS, "Sets how many threads compute, before any has."},
-        {"set_limit", set_limit, METH_VARARGS, "set_limit(name, value), on what a file may ask for; 0 resets it."},
+        {"set_limit", set_limit, METH_VARARGS,
+         "set_limit(name, value), on what a file may ask for; 0 resets it."},
         {"get_limit", get_limit, METH_VARARGS, "get_limit(name): its value in force."},
         {"describe", describe, METH_NOARGS, "The number of threads and the instruction set."},
         {0}};

@@ -127,8 +127,11 @@ static int ask_python(PyObject *differentiate, const hd_backward_args *args, hd_
 /* Each backward pass is a long call, so this begins and ends without the GIL. */
 static void differentiate(hd_tape *tape, void *user, const hd_backward_args *args, hd_variable **found) {
     hp_thread *thread = hp_this_thread();
+    bool is_on_gpu = thread->is_on_gpu;
     hp_end_long(thread);
     int status = ask_python(((attachment *)user)->differentiate->item, args, found);
+    thread->is_on_gpu = is_on_gpu; /* the function's own calls may have been elsewhere */
+    hd_tape_set_context(tape, hp_context_for(is_on_gpu));
     hp_begin_long(thread);
     for (size_t i = 0; i < args->input_count; i++) {
         hd_variable *counted = found[i];

@@ -24,13 +24,16 @@
 typedef struct hp_thread {
     hd_tape *tape;
     bool trains, records, debugs; /* config.train, config.enable_backprop and config.debug */
+    bool is_on_gpu;               /* the latest call */
     int own_modes[3];             /* what the thread has set those to, or -1 */
     PyObject *observer;
     PyThreadState *parked; /* between hp_begin_long and hp_end_long */
 } hp_thread;
 
-/* Borrowed. It is made on first use, and is the CPU's, as NumPy must reach every tensor. */
+/* Borrowed. It is made on first use, and is the CPU's. */
 hd_context *hp_context(void);
+/* A new one. With no device, it gets that of $HARDY_DEVICE, or else a GPU if there is one. */
+hd_context *hp_open_context(const char *device);
 /* The threads that it gets, unless it has been made or the script has chosen. */
 void hp_suggest_threads(uint32_t count);
 hp_thread *hp_this_thread(void);
@@ -64,6 +67,11 @@ hp_chore *hp_hold(PyObject *object);
 void hp_let_go(void *held);
 /* Catches up with those. It may run any Python code. */
 void hp_do_chores(void);
+
+/* devices.c */
+
+/* Borrowed: the context for a call. It does not fail once a thread has a tape. */
+hd_context *hp_context_for(bool is_on_gpu);
 
 /* arrays.c */
 
@@ -167,6 +175,7 @@ extern PyNumberMethods hp_variable_arithmetic;
 
 /* Each adds its part to the module. */
 int hp_add_engine(PyObject *module);
+int hp_add_devices(PyObject *module);
 int hp_add_variable(PyObject *module);
 int hp_add_operators(PyObject *module);
 int hp_add_gradients(PyObject *module);

@@ -92,10 +92,8 @@ static hd_variable *from_operand(hp_call *call, PyObject *const *inputs, PyObjec
 static int gather_flags(hp_call *call, PyObject *const *inputs) {
     for (size_t i = 0; i < call->input_count; i++) {
         const hp_variable *input = (hp_variable *)inputs[i];
-        call->is_on_gpu |= Py_IS_TYPE(inputs[i], hp_gpu_array_class);
         if (!hp_is_variable(inputs[i]))
             continue;
-        call->is_on_gpu |= input->is_on_gpu;
         call->requires_grad |= input->requires_grad;
         if (input->volatility && call->volatility && input->volatility != call->volatility) {
             PyErr_SetString(PyExc_ValueError,
@@ -133,6 +131,8 @@ int hp_call_open(hp_call *call, PyObject *const *inputs, Py_ssize_t input_count,
     for (size_t i = 0; i < call->input_count; i++) {
         if (inputs[i] == Py_None)
             continue;
+        call->is_on_gpu |= hp_is_variable(inputs[i]) ? ((hp_variable *)inputs[i])->is_on_gpu
+                                                     : Py_IS_TYPE(inputs[i], hp_gpu_array_class);
         if (!(call->in[i] = from_operand(call, inputs, inputs[i])))
             return -1;
         call->is_long |= hd_tensor_count(hd_variable_tensor(call->in[i])) >= LONG_CALL;
@@ -141,6 +141,8 @@ int hp_call_open(hp_call *call, PyObject *const *inputs, Py_ssize_t input_count,
 }
 
 void hp_call_begin(hp_call *call) {
+    call->thread->is_on_gpu = call->is_on_gpu;
+    hd_tape_set_context(call->thread->tape, hp_context_for(call->is_on_gpu));
     if (call->is_long)
         hp_begin_long(call->thread);
     else

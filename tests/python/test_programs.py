@@ -25,12 +25,8 @@ def read(path):
     return results
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_it_gives_chainers_results(name, tmp_path):
-    command = [sys.executable, "-B", "-m", "hardy", FOLDER / f"{name}.py", tmp_path / "got.npz", "0"]
-    run = subprocess.run(command, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
-    got, want = read(tmp_path / "got.npz"), read(FOLDER / "expected" / f"{name}.npz")
+def assert_it_gave_chainers_results(name, path):
+    got, want = read(path), read(FOLDER / "expected" / f"{name}.npz")
     assert list(got) == list(want)
     wrong = [
         f"{key}: {got[key]} is not {(kind, values)}"
@@ -39,3 +35,11 @@ def test_it_gives_chainers_results(name, tmp_path):
         or not np.allclose(got[key][1], values, rtol=0, atol=1e-4 * np.abs(values).max(initial=0) + 1e-6)
     ]
     assert not wrong, "\n".join(wrong)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_it_gives_chainers_results(name, tmp_path):
+    command = [sys.executable, "-B", "-m", "hardy", FOLDER / f"{name}.py", tmp_path / "got.npz", "0"]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    assert_it_gave_chainers_results(name, tmp_path / "got.npz")

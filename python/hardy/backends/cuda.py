@@ -1,4 +1,4 @@
-"""The GPU idiom. A script may use it as ever: its arrays stay in the host's memory, and it runs on the CPU."""
+"""The GPU idiom. Where there is no GPU, a script that uses it runs on the CPU."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hardy import cupy
+from hardy import _native, cupy
 from hardy._core import missing
 from hardy.cupy import ElementwiseKernel as elementwise
 from hardy.cupy import RawKernel as raw
@@ -20,7 +20,6 @@ __all__ = [
     "Event",
     "Stream",
     "announce",
-    "available",
     "check_cuda_available",
     "copy",
     "cudnn_enabled",
@@ -39,8 +38,7 @@ __all__ = [
     "to_gpu",
 ]
 
-#: Scripts that choose a device by these take their path for the CPU.
-available = False
+#: Hardy decides by itself where to use cuDNN, and gives scripts no access to it.
 cudnn_enabled = False
 
 
@@ -58,7 +56,7 @@ DummyDevice = DummyDeviceType()
 
 
 def check_cuda_available() -> None:
-    """Says once that the script will run on the CPU, and lets it go on."""
+    """Says once if the script will run on the CPU, and lets it go on."""
     announce()
 
 
@@ -123,4 +121,6 @@ def set_max_workspace_size(size: int) -> None:
     """Does nothing."""
 
 
-__getattr__ = missing(__name__)
+def __getattr__(name: str) -> Any:
+    """`available` says whether there is a GPU, which is not looked for until then."""
+    return _native.open_gpu() != "cpu" if name == "available" else missing(__name__)(name)

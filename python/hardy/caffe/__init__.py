@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from hardy import _native
 from hardy._core import missing
 from hardy.caffe import io, proto
 from hardy.caffe._blob import Blob
@@ -78,16 +79,18 @@ get_solver = Solver
 
 
 def set_mode_cpu() -> None:
-    """Does nothing: nets run on the CPU."""
+    """From now on, layers run on the CPU."""
+    _native.send_every_call(False)
 
 
 def set_mode_gpu() -> None:
-    """Says once that nets run on the CPU."""
+    """From now on, layers run on the GPU, if there is one."""
     announce()
+    _native.send_every_call(True)
 
 
 def set_device(device_id: int) -> None:
-    """The same."""
+    """Opens the one GPU that Hardy uses, whatever the number."""
     announce()
 
 

@@ -1,7 +1,8 @@
 """CuPy, for scripts that were written for a GPU.
 
-Its array is a subclass of NumPy's, in the host's memory, and a routine that the two libraries share is
-NumPy's own. This module adds what CuPy has beside those, and the names that NumPy has dropped since.
+Its array is a subclass of NumPy's, which sends the functions and links that take it to the GPU. A routine that
+the two libraries share is NumPy's own, and works on the host. This module adds what CuPy has beside those,
+and the names that NumPy has dropped since.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The array that a script takes to be on a GPU."""
+"""The array of a variable that is on a GPU, as the host sees it."""
 
 from __future__ import annotations
 

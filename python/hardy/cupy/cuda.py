@@ -1,4 +1,4 @@
-"""CuPy's devices, streams, events and memory pools. Work is done as it is asked for, so none has to wait."""
+"""CuPy's devices, streams, events and memory pools. There is one GPU, with one queue of work."""
 
 from __future__ import annotations
 
@@ -6,17 +6,27 @@ import sys
 import time
 from typing import Any
 
+import numpy as np
+
+import hardy
+from hardy import _native
 from hardy._core import missing
 
 _asked = False
 
 
 def announce() -> None:
-    """Says, the first time, that a request for a GPU is met by the CPU."""
+    """Opens the GPU, or says once that a request for one is met by the CPU."""
     global _asked
-    if not _asked:
-        print("hardy: the script asks for a GPU, but Python programs run on the CPU", file=sys.stderr)
+    if not _asked and _native.open_gpu() == "cpu":
+        print("hardy: the script asks for a GPU, but has none, and will run on the CPU", file=sys.stderr)
     _asked = True
+
+
+def _wait() -> None:
+    """Returns when the GPU has done all that it was given: work is in order, and reading a result waits."""
+    if _asked:
+        _native.compute("Neg", np.zeros(1, np.float32).view(hardy.cupy.ndarray))
 
 
 class _Current:
@@ -27,7 +37,8 @@ class _Current:
         announce()
 
     def synchronize(self) -> None:
-        """Returns at once."""
+        """Waits for the GPU."""
+        _wait()
 
     def __enter__(self: Any) -> Any:
         self.use()
@@ -65,7 +76,8 @@ class Event:
         self.record()
 
     def record(self, stream: Stream | None = None) -> None:
-        """Notes the time."""
+        """Waits for the GPU, and notes the time."""
+        _wait()
         self.seconds = time.perf_counter()
 
     def synchronize(self) -> None:
@@ -73,7 +85,7 @@ class Event:
 
 
 class Stream(_Current):
-    """A queue of work, which is always empty."""
+    """The one queue of work."""
 
     done = True
     null: Stream
@@ -100,7 +112,7 @@ def get_elapsed_time(start_event: Event, end_event: Event) -> float:
 
 
 class MemoryPool:
-    """A pool of GPU memory, which is always empty."""
+    """A pool that is always empty, as Hardy's own is not CuPy's."""
 
     def __init__(self, allocator: Any = None) -> None:
         pass

@@ -45,11 +45,12 @@ class AdamRule(Rule):
         if hp.amsgrad or hp.adabound:
             super().update_core(param)
             return
+        state = self._operands(param)
         # The operator divides its rate by the second number for the step, but not for the decay.
         update(
             "AdamUpdate",
             param,
-            [self.state["m"], self.state["v"]],
+            [state["m"], state["v"]],
             [hp.eta, 1 / rate if rate else math.inf, 1],
             beta1=float(hp.beta1),
             beta2=float(hp.beta2),

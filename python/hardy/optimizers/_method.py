@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 
 from hardy._core import apply_into, as_variable
+from hardy.backends.cuda import to_cpu
 from hardy.optimizer import GradientMethod, Hyperparameter, HyperparameterProxy, UpdateRule
+from hardy.optimizers._resident import ResidentState
 from hardy.variable import Variable
 
 
@@ -24,11 +27,21 @@ class Rule(UpdateRule):
     def init_state(self, param: Variable) -> None:
         self.state.update({name: np.zeros(param.shape, param.dtype) for name in self.state_names})
 
+    def _operands(self, param: Variable) -> Mapping[str, Any]:
+        """Its state, as arrays or variables. It follows the parameter to and from the GPU."""
+        if isinstance(self._state, ResidentState) != param._is_on_gpu:
+            moved = {name: value if param._is_on_gpu else to_cpu(value) for name, value in self._state.items()}
+            self._state = ResidentState(moved) if param._is_on_gpu else moved
+        operands: Mapping[str, Any] = self._state.held if param._is_on_gpu else self._state
+        return operands
+
     def update_core(self, param: Variable) -> None:
-        state = {name: as_variable(array) for name, array in self.state.items()}
-        change, state = self.step(self.hyperparam, param, param.grad_var, **state)
-        for name, value in state.items():
-            apply_into("Copy", (self.state[name],), value)
+        old = self._operands(param)
+        change, new = self.step(
+            self.hyperparam, param, param.grad_var, **{name: as_variable(x) for name, x in old.items()}
+        )
+        for name, value in new.items():
+            apply_into("Copy", (old[name],), value)
         apply_into("Sub", (param,), param, change)
 
     step: (

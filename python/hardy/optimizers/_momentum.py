@@ -31,8 +31,8 @@ class MomentumSGDRule(Rule):
     state_names = ("v",)
 
     def update_core(self, param: Variable) -> None:
-        hp = self.hyperparam
-        update("SgdUpdate", param, [self.state["v"]], [hp.lr, 1, 1], momentum=float(hp.momentum), classic=-1)
+        hp, state = self.hyperparam, self._operands(param)
+        update("SgdUpdate", param, [state["v"]], [hp.lr, 1, 1], momentum=float(hp.momentum), classic=-1)
 
 
 class MomentumSGD(Method, settings="lr momentum"):
