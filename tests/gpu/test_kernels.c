@@ -154,6 +154,17 @@ static void the_first_bad_index_is_an_error(void **state) {
     CHECK(label_loss, HD_ATTRS(HD_INT("ignore_index", 0)), 1, FLOATS(3, 2), LIST(0, 0, 0));
 }
 
+static void integers_divide_as_on_the_cpu(void **state) {
+    (void)state;
+    shared_gpu_context();
+#define DIVIDENDS tensor_of(HD_TYPE(HD_INT64, 6, 1), (double[]){7, -7, 0, 6, -0x1p63, 0x1p62})
+    CHECK_EXACT(div, NULL, 1, DIVIDENDS, LIST(2, -2, -1, 3));
+    CHECK_EXACT(floor_div, NULL, 1, DIVIDENDS, LIST(2, -2, -1, 0));
+    CHECK_EXACT(mod, NULL, 1, DIVIDENDS, LIST(3, -3, -1, 0));
+    CHECK_EXACT(mod, HD_ATTRS(HD_INT("fmod", 1)), 1, DIVIDENDS, LIST(3, -3, -1, 0));
+    assert_refuses("divided by zero", &hd_op_div, NULL, TENSORS(DIVIDENDS, LIST(2, 0, 1)));
+}
+
 static void masks_integers_and_fractions_are_those_of_the_cpu(void **state) {
     (void)state;
     shared_gpu_context();
@@ -270,6 +281,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(normalisation_keeps_a_small_variance_beside_a_large_mean),
         cmocka_unit_test(scatters_take_their_updates_in_order),
         cmocka_unit_test(the_first_bad_index_is_an_error),
+        cmocka_unit_test(integers_divide_as_on_the_cpu),
         cmocka_unit_test(masks_integers_and_fractions_are_those_of_the_cpu),
         cmocka_unit_test(functions_are_accurate_over_the_whole_range),
         cmocka_unit_test(random_chains_give_what_their_steps_do),

@@ -11,13 +11,19 @@ FUNCTION int64_t whole_of(float x) {
 }
 
 FUNCTION int64_t whole_step(int function, int64_t a, int64_t b, int64_t c) {
+    int64_t quotient = 0, rest = 0;
+    if (function >= HD_WHOLE_div && b != 0) {
+        quotient = b == -1 ? (int64_t)(0 - (uint64_t)a) : a / b;
+        rest = (int64_t)((uint64_t)a - (uint64_t)quotient * (uint64_t)b);
+    }
+    int overshoots = rest != 0 && (rest < 0) != (b < 0);
     switch (function) {
 #define WHOLE_CASE(name, result)                                                                               \
     case HD_WHOLE_##name:                                                                                      \
         return (int64_t)(result);
         HD_WHOLE_FUNCTIONS(WHOLE_CASE)
     }
-    return 0;
+    return rest;
 }
 
 KERNEL(HD_BLOCK) map_wholes(BUFFER(y), BUFFER(x0), BUFFER(x1), BUFFER(x2), hd_whole_args args) {

@@ -11,11 +11,12 @@
     X(neg, 0 - (uint64_t)a) X(abs, max(a, (int64_t)(0 - (uint64_t)a))) X(max, max(a, b)) X(min, min(a, b)) \
     X(equal, a == b) X(greater, a > b) X(less, a < b) X(greater_or_equal, a >= b) X(less_or_equal, a <= b) \
     X(bitwise_and, a & b) X(bitwise_or, a | b) X(bitwise_xor, a ^ b) X(where, a ? b : c) \
-    X(clip, min(max(a, b), c)) X(cast, a)
+    X(clip, min(max(a, b), c)) X(cast, a) X(div, quotient) X(floor_div, quotient - overshoots) \
+    X(mod, overshoots ? rest + b : rest)
 /* clang-format on */
 
 #define HD_WHOLE_NAME(name, result) HD_WHOLE_##name,
-enum { HD_WHOLE_FUNCTIONS(HD_WHOLE_NAME) };
+enum { HD_WHOLE_FUNCTIONS(HD_WHOLE_NAME) HD_WHOLE_fmod };
 
 /* For the result, and then each operand. */
 typedef struct hd_whole_args {

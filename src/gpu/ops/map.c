@@ -136,8 +136,10 @@ static bool has_few_axes(const hd_call *call) {
 }
 
 bool hd_gpu_ask_for_elements(hd_call *call) {
-    if (has_few_axes(call))
-        return true;
+    return has_few_axes(call) || hd_gpu_ask_for_plain_elements(call);
+}
+
+bool hd_gpu_ask_for_plain_elements(hd_call *call) {
     hd_view views[HD_WALK_TRACKS];
     hd_call plain = {call->is, call->input_count, 1, views, .out = &views[call->input_count]};
     memcpy(views, call->in, (size_t)call->input_count * sizeof *views);

@@ -9,5 +9,7 @@
 int hd_gpu_walk_elements(const hd_call *call, hd_gpu_walk *walk, const hd_view *views[HD_WALK_TRACKS]);
 /* Asks for strides with which that walk has at most HD_DIGITS axes. False if there are none. */
 bool hd_gpu_ask_for_elements(hd_call *call);
+/* The same, with everything in C order. */
+bool hd_gpu_ask_for_plain_elements(hd_call *call);
 
 #endif

@@ -1,10 +1,11 @@
-/* Element-wise operators on integers, and casts to and from them. Division is left to the CPU, which can refuse
- * a zero. */
+/* Element-wise operators on integers, and casts to and from them. */
 #include "gpu/kernels/whole.h"
 
 #include "gpu/kernels/element.h"
+#include "gpu/ops/indexing.h"
 #include "gpu/ops/map.h"
 #include "gpu/ops/ops.h"
+#include "ops/elementwise.h"
 
 /* -1 if there is none. */
 static int32_t function_of(const hd_call *call) {
@@ -15,6 +16,8 @@ static int32_t function_of(const hd_call *call) {
         return HD_WHOLE_max;
     if (call->is.op == &hd_op_clip && !hd_has_input(call, 1))
         return HD_WHOLE_min;
+    if (call->is.op == &hd_op_mod && hd_int_attr(&call->is, "fmod"))
+        return HD_WHOLE_fmod;
     for (size_t i = 0; i < HD_COUNT(ops); i++)
         if (ops[i] == call->is.op)
             return (int32_t)i;
@@ -22,6 +25,8 @@ static int32_t function_of(const hd_call *call) {
 }
 
 static void map_wholes(hd_gpu_job *job) {
+    if (job->call->is.op == &hd_op_div && hd_gpu_survey_indices(job, 1, 0, 0, &(int64_t){0}).ignored > 0)
+        job->status = hd_fail_zero_divisor(job->err);
     hd_gpu_walk walk;
     const hd_view *views[HD_WALK_TRACKS] = {NULL};
     int count = hd_gpu_walk_elements(job->call, &walk, views);
@@ -48,5 +53,9 @@ const hd_kernel *hd_gpu_choose_whole(hd_call *call) {
         if (hd_has_input(call, i) && type < (is_cast_to_integer ? HD_AS_FLOAT : HD_AS_BOOL))
             return NULL;
     }
+    if (op == &hd_op_div) /* whose divisors are searched for a zero as indices are for a bad one */
+        return (result == HD_AS_INT32 || result == HD_AS_INT64) && hd_gpu_ask_for_plain_elements(call)
+                   ? &whole_kernel
+                   : NULL;
     return result >= 0 && hd_gpu_ask_for_elements(call) ? &whole_kernel : NULL;
 }
