@@ -153,6 +153,7 @@ TRAIN:
   wd: 0.0004
   BATCH_IMAGES: 4
   fp16: true
+  scale: 100.0
   WITH_MASK: true
   warmup_stp: 5
   end_epoch: 1
@@ -178,6 +179,7 @@ def test_snipers_settings_are_fitted_and_followed():
         "epoch 1/1",
     ]:
         assert words in messages
+    assert messages.count("no effect") == 1
     assert "VOC07" in hardy("detect", "test", "--cfg", "s.yml").stdout
     Path("output/s/2007_train/SNIPER-0001.params").rename("start-0000.params")
     hardy(*line, "--steps", 1, "--lr", 0, "--save", "a.npz")

@@ -157,7 +157,8 @@ def propose(scores: np.ndarray, changes: np.ndarray, stride: int, scales: list[i
             anchors += [[*(centre - reach), *(centre + reach)] for centre in centres]
     changes = changes.reshape(3 * len(scales), 4, -1).transpose(0, 2, 1).reshape(-1, 4)
     boxes = decode(np.array(anchors), changes)[np.argsort(-scores)]
-    boxes, kept = boxes[(boxes[:, 2:] - boxes[:, :2] + 1).min(axis=1) >= 3], []
+    boxes = boxes[(boxes[:, 2:] - boxes[:, :2] + 1).min(axis=1) >= 3]
+    kept: list[np.ndarray] = []
     while len(boxes) and len(kept) < REGIONS:
         kept.append(best := boxes[0])
         both = np.maximum(np.minimum(boxes[:, 2:], best[2:]) - np.maximum(boxes[:, :2], best[:2]) + 1, 0).prod(

@@ -140,9 +140,9 @@ static hd_features small(hd_assembly *a, hd_features x, bool is_pretrained) {
 
 static const hd_backbone backbones[] = {
     {"resnet101", "resnet_mx_101_e2e", resnet_101, "stage3_unit23_conv1_weight", RESNET_HEAD,
-     .bytes_of_a_chip = 1e9},
+     .bytes_of_a_chip = 0.85e9},
     {"resnet50", "resnet_mx_50_e2e", resnet_50, "stage3_unit6_conv1_weight", RESNET_HEAD,
-     .bytes_of_a_chip = 0.7e9},
+     .bytes_of_a_chip = 0.6e9},
     {"mobilenetv2", "mobilenetv2_e2e", mobilenet_v2, "last-1x1-conv-conv2d_weight",
      "{\"network\": {\"RPN_FEAT_STRIDE\": 32, \"ANCHOR_SCALES\": [1, 2, 4, 8, 12],"
      " \"FIXED_PARAMS\": [\"gamma\", \"beta\"]},"

@@ -21,7 +21,7 @@ static const char usual_settings[] =
     "  \"lr\": 0.015, \"lr_step\": \"5.33\", \"lr_factor\": 0.1, \"warmup\": true, \"warmup_lr\": 0.0005,"
     "  \"warmup_step\": 1000, \"momentum\": 0.9, \"wd\": 0.0001, \"clip_norm\": 0, \"begin_epoch\": 0,"
     "  \"end_epoch\": 7, \"least_chips\": 0, \"fp16\": false, \"WITH_MASK\": false, \"AUTO_FOCUS\": false,"
-    "  \"RPN_BATCH_SIZE\": 256, \"RPN_FG_FRACTION\": 0.5, \"RPN_POSITIVE_OVERLAP\": 0.5,"
+    "  \"scale\": 1, \"RPN_BATCH_SIZE\": 256, \"RPN_FG_FRACTION\": 0.5, \"RPN_POSITIVE_OVERLAP\": 0.5,"
     "  \"RPN_NEGATIVE_OVERLAP\": 0.4, \"range_side\": 0, \"RPN_POST_NMS_TOP_N\": 300},"
     " \"TEST\": {\"SCALES\": [[1400, 2000], [800, 1280], [480, 512]],"
     "  \"VALID_RANGES\": [[-1, 90], [32, 180], [75, -1]], \"MAX_PER_IMAGE\": 200, \"NMS\": -1,"
