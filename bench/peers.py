@@ -89,25 +89,25 @@ def ncnn_step(work: Work, path: Path, threads: int) -> Step:
     return step
 
 
-def pytorch_step(work: Work, threads: int, *, channels_last: bool) -> Step:
+def pytorch_step(work: Work, threads: int, *, channels_last: bool, device: str = "cpu") -> Step:
     """For training, the step of `hardy bench --train`: backward from the mean, then SGD with momentum."""
     import networks
     import torch
 
     torch.set_flush_denormal(True)
     torch.set_num_threads(threads)
-    model, x = networks.build(work.network).train(work.trains), torch.from_numpy(work.sample())
+    model, x = networks.build(work.network).train(work.trains).to(device), torch.from_numpy(work.sample())
     if channels_last:
         layout = torch.channels_last if x.dim() == 4 else torch.channels_last_3d
         model, x = model.to(memory_format=layout), x.to(memory_format=layout)
     if not work.trains:
         torch.set_grad_enabled(False)
-        return lambda: model(x).numpy()
+        return lambda: model(x.to(device)).cpu().numpy()
     optimiser = torch.optim.SGD(model.parameters(), lr=1e-6, momentum=0.9)
 
     def step() -> np.ndarray:
         optimiser.zero_grad()
-        loss = model(x).mean()
+        loss = model(x.to(device)).mean()
         loss.backward()
         optimiser.step()
         return np.array(loss.item())
