@@ -54,21 +54,22 @@ static void cum_sum_grad(hd_builder *b, const hd_grad_args *g, hd_value din[]) {
     din[0] = sum_backwards(b, g->node, g->dout[0]);
 }
 
-/* Up to its first zero, a lane's factors can be divided out. That zero is left out of a second product, and all
- * after it have no effect. */
+/* A factor that is not zero can be divided out. A lane's first zero is left out of another product. So is its
+ * second, whose gradient is zero but varies with the first. Later ones have no effect. */
 static void cum_prod_grad(hd_builder *b, const hd_grad_args *g, hd_value din[]) {
     const hd_node *node = g->node;
     hd_value x = node->in[0], dy = g->dout[0];
     hd_value is_zero = HD_APPLY(b, equal, x, hd_b_scalar_like(b, x, 0)), one = hd_b_scalar_like(b, x, 1);
     hd_value zeros = HD_APPLY_WITH(b, cum_sum, HD_ATTRS(*hd_attr_of(&node->is, "reverse")),
                                    hd_b_cast(b, is_zero, HD_INT64), node->in[1]);
-    hd_value has_one_zero = HD_APPLY(b, equal, zeros, hd_b_scalar(b, HD_INT64, 1));
-    hd_value is_first_zero = HD_APPLY(b, and, is_zero, has_one_zero);
-    hd_value without = hd_b_reapply(b, node->is, node, HD_APPLY(b, where, is_first_zero, one, x));
-    hd_value at_zero = sum_backwards(b, node, HD_APPLY(b, mul, dy, without));
     hd_value sums = sum_backwards(b, node, HD_APPLY(b, mul, dy, node->out[0]));
-    hd_value elsewhere = HD_APPLY(b, div, sums, HD_APPLY(b, where, is_zero, one, x));
-    din[0] = HD_APPLY(b, where, is_first_zero, at_zero, elsewhere);
+    din[0] = HD_APPLY(b, div, sums, HD_APPLY(b, where, is_zero, one, x));
+    for (int nth = 1; nth <= 2; nth++) {
+        hd_value is_nth = HD_APPLY(b, equal, zeros, hd_b_scalar(b, HD_INT64, nth));
+        is_nth = HD_APPLY(b, and, is_zero, is_nth);
+        hd_value without = hd_b_reapply(b, node->is, node, HD_APPLY(b, where, is_nth, one, x));
+        din[0] = HD_APPLY(b, where, is_nth, sum_backwards(b, node, HD_APPLY(b, mul, dy, without)), din[0]);
+    }
 }
 
 static void cumulative_sample(hd_sample *s) {
