@@ -123,7 +123,9 @@ def test_detection_output(options: dict) -> None:
     )
     assert_close(got["y"], [[rows or [[image] + [-1] * 6 for image in range(2)]]])
     if "eta" in options:
-        assert "layer 'y': ONNX has no operator" in refusal("convert", "net.prototxt", "net.onnx")
+        assert "layer 'y': ONNX cannot suppress boxes with an eta" in refusal(
+            "convert", "net.prototxt", "net.onnx"
+        )
     else:
         assert report("convert", "net.prototxt", "net.onnx")["difference"] == 0
 

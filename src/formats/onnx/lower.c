@@ -85,6 +85,12 @@ static hd_status refuse_withdrawn(const hd_graph *graph, hd_error **err) {
                            "layer '%s': ONNX has had no Resize by %s since opset 13; save the "
                            "parameters as .npz instead",
                            node->layer, mode);
+        if (node->is.op == &hd_op_list_boxes && hd_real_attr(&node->is, "eta") < 1)
+            return hd_fail(
+                err, HD_E_UNSUPPORTED,
+                "layer '%s': ONNX cannot suppress boxes with an eta below 1; set eta to 1, or convert "
+                "the layers before this one (--outputs)",
+                node->layer);
     }
     return HD_OK;
 }
