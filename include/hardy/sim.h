@@ -150,7 +150,7 @@ typedef struct hd_sim_plot_options {
     const char *title;
 } hd_sim_plot_options;
 
-/* Draws the rasters and the traces of an .npz recording, as .png or .svg. */
+/* Draws the rasters and the traces of a recording, .npz or HDF5, as .png or .svg. */
 HD_API hd_status hd_sim_plot(const char *recording, const char *path, const hd_sim_plot_options *options,
                              hd_error **err);
 

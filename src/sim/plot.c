@@ -1,12 +1,13 @@
 /* A recording as panels over one axis of time: its input, and a raster or traces for each of its arrays. */
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/options.h"
-#include "formats/npy/npy.h"
 #include "report/canvas.h"
 #include "sim/inputs.h"
+#include "tensor/element.h"
 
 enum {
     WIDTH = 1000,
@@ -39,7 +40,8 @@ typedef struct panel {
 typedef struct figure {
     hd_sim_plot_options options;
     double dt;
-    int64_t first_step, end_step, every;
+    int64_t first_step, end_step, every, phase; /* traces have the steps that leave `phase` over `every` */
+    bool counts_rows;                           /* the file does not tell the time */
     panel panels[MOST_PANELS];
     size_t count;
 } figure;
@@ -83,16 +85,20 @@ static hd_status fill_raster(const figure *f, panel *p, const hd_tensor *given, 
     return p->cells ? HD_OK : hd_fail_memory(err);
 }
 
+static int64_t first_row_step(const figure *f) {
+    return hd_round_up(hd_max(f->first_step - f->phase, 0), f->every) + f->phase;
+}
+
 static hd_status add_array(figure *f, const char *name, const hd_tensor *tensor, hd_error **err) {
-    bool as_events = hd_ends_with(name, "/spike_events");
+    bool as_events = hd_ends_with(name, "spike_events");
     if (hd_tensor_rank(tensor) != 2 || (as_events && hd_tensor_dims(tensor)[1] != 2))
         return HD_OK;
     if (f->count == MOST_PANELS)
         return hd_fail(err, HD_E_UNSUPPORTED, "a plot has at most %d panels; record fewer LPUs", MOST_PANELS);
     panel *p = &f->panels[f->count++];
-    *p = (panel){.height = TRACE_HEIGHT, .first_step = hd_round_up(f->first_step, f->every), .every = f->every};
+    *p = (panel){.height = TRACE_HEIGHT, .first_step = first_row_step(f), .every = f->every};
     snprintf(p->name, sizeof p->name, "%.100s", name);
-    if (as_events || hd_ends_with(name, "/spike"))
+    if (as_events || hd_ends_with(name, "spike"))
         return fill_raster(f, p, tensor, as_events, err);
     return hd_tensor_convert(tensor, HD_FLOAT64, &p->values, err);
 }
@@ -116,6 +122,22 @@ static hd_status add_input(figure *f, const char *path, hd_error **err) {
     return status;
 }
 
+static hd_status refuse_file(const char *path, hd_error **err) {
+    return hd_fail(err, HD_E_FORMAT, "%s: this is no recording; make one with 'hardy sim --out FILE.npz'",
+                   path);
+}
+
+static hd_status add_panels(figure *f, const char *path, const hd_bundle *arrays, hd_error **err) {
+    if (!(f->dt > 1e-100 && f->dt <= 1) || f->first_step < 0 || f->end_step < f->first_step ||
+        f->end_step > HD_SIM_LAST_STEP || f->every < 1)
+        return refuse_file(path, err);
+    f->every = hd_min(f->every, HD_SIM_LAST_STEP);
+    HD_TRY(f->options.input ? add_input(f, f->options.input, err) : HD_OK);
+    for (size_t i = 0; i < hd_bundle_count(arrays); i++)
+        HD_TRY(add_array(f, hd_bundle_name(arrays, i), hd_bundle_tensor(arrays, i), err));
+    return HD_OK;
+}
+
 static hd_status gather(figure *f, const char *path, const hd_bundle *arrays, hd_error **err) {
     const char *names[] = {"dt", "first_step", "steps", "every"};
     void *fields[] = {&f->dt, &f->first_step, &f->end_step, &f->every};
@@ -123,15 +145,78 @@ static hd_status gather(figure *f, const char *path, const hd_bundle *arrays, hd
     for (size_t i = 0; whole && i < HD_COUNT(names); i++)
         whole = hd_bundle_find(arrays, names[i]) &&
                 hd_tensor_read(hd_bundle_find(arrays, names[i]), fields[i], sizeof(double), NULL) == HD_OK;
-    if (!whole || !(f->dt > 1e-100 && f->dt <= 1) || f->first_step < 0 || f->end_step < f->first_step ||
-        f->end_step > HD_SIM_LAST_STEP || f->every < 1)
-        return hd_fail(err, HD_E_FORMAT, "%s: this is no recording; make one with 'hardy sim --out FILE.npz'",
-                       path);
-    f->every = hd_min(f->every, HD_SIM_LAST_STEP);
-    HD_TRY(f->options.input ? add_input(f, f->options.input, err) : HD_OK);
-    for (size_t i = 0; i < hd_bundle_count(arrays); i++)
-        HD_TRY(add_array(f, hd_bundle_name(arrays, i), hd_bundle_tensor(arrays, i), err));
+    return whole ? add_panels(f, path, arrays, err) : refuse_file(path, err);
+}
+
+static int64_t nearest_step(double steps) {
+    return steps >= 0 && steps < (double)HD_SIM_LAST_STEP ? llround(steps) : -1;
+}
+
+/* The Driver's spikes are a list of times and one of columns. */
+static hd_status add_events(figure *f, const hd_bundle *stored, hd_bundle *arrays, hd_error **err) {
+    const hd_tensor *times = hd_bundle_find(stored, "spike_state/data/time");
+    const hd_tensor *columns = hd_bundle_find(stored, "spike_state/data/index");
+    if (!times || !columns)
+        return HD_OK;
+    hd_tensor *events;
+    int64_t count = hd_min(hd_tensor_count(times), hd_tensor_count(columns));
+    HD_TRY(hd_tensor_empty(&HD_TYPE(HD_INT64, count, 2), &events, err));
+    for (int64_t i = 0; i < count; i++) {
+        int64_t step = nearest_step(hd_get_real(&times->view, i) / f->dt);
+        hd_set_integer(&events->view, 2 * i, step);
+        hd_set_integer(&events->view, 2 * i + 1, hd_get_integer(&columns->view, i));
+        f->end_step = hd_max(f->end_step, step + 1);
+    }
+    hd_status status = hd_bundle_set(arrays, "spike_events", events, err);
+    hd_tensor_release(events);
+    return status;
+}
+
+static hd_status add_driver_arrays(figure *f, hd_hdf5 *file, const hd_bundle *stored, hd_bundle *arrays,
+                                   hd_error **err) {
+    f->dt = hd_hdf5_read_note(file, "metadata", "dt");
+    f->every = hd_max(nearest_step(hd_hdf5_read_note(file, "metadata", "sample_interval")), 1);
+    f->phase = f->every - 1;
+    f->first_step = f->end_step =
+        hd_max(nearest_step(hd_hdf5_read_note(file, "metadata", "start_time") / f->dt), 0);
+    HD_TRY(add_events(f, stored, arrays, err));
+    for (size_t i = 0; i < hd_bundle_count(stored); i++) {
+        hd_tensor *rows = hd_bundle_tensor(stored, i);
+        if (!hd_ends_with(hd_bundle_name(stored, i), "/data") || hd_tensor_rank(rows) != 2)
+            continue;
+        double span = (double)(hd_tensor_dims(rows)[0] - 1) * (double)f->every + 1;
+        f->end_step = hd_max(f->end_step, nearest_step((double)first_row_step(f) + span));
+        HD_TRY(hd_bundle_set(arrays, hd_bundle_name(stored, i), rows, err));
+    }
     return HD_OK;
+}
+
+/* The 2015 layout is one array and nothing else, so its name or its values must tell spikes from potentials. */
+static hd_status add_2015_array(figure *f, const char *path, hd_tensor *rows, hd_bundle *arrays,
+                                hd_error **err) {
+    if (!rows || hd_tensor_rank(rows) != 2)
+        return refuse_file(path, err);
+    bool are_spikes = !strstr(path, "_gpot.") && !strstr(path, "_V.");
+    for (int64_t i = 0, count = hd_tensor_count(rows); i < count && are_spikes; i++)
+        are_spikes = hd_get_real(&rows->view, i) == 0 || hd_get_real(&rows->view, i) == 1;
+    f->counts_rows = true;
+    f->dt = 1, f->every = 1, f->end_step = hd_tensor_dims(rows)[0];
+    return hd_bundle_set(arrays, are_spikes ? "spike" : "array", rows, err);
+}
+
+static hd_status gather_hdf5(figure *f, const char *path, hd_hdf5 *file, hd_error **err) {
+    hd_bundle *stored, *arrays = NULL;
+    HD_TRY(hd_hdf5_load(path, &stored, err));
+    hd_status status = hd_bundle_create(&arrays, err);
+    if (status == HD_OK)
+        status = hd_hdf5_has(file, "metadata")
+                     ? add_driver_arrays(f, file, stored, arrays, err)
+                     : add_2015_array(f, path, hd_bundle_find(stored, "array"), arrays, err);
+    if (status == HD_OK)
+        status = add_panels(f, path, arrays, err);
+    hd_bundle_release(arrays);
+    hd_bundle_release(stored);
+    return status;
 }
 
 static void label(hd_canvas *canvas, double x, double y, double anchor, double value) {
@@ -225,7 +310,8 @@ static void draw_frame(hd_canvas *canvas, const figure *f, hd_box box, bool with
     hd_canvas_line(canvas, (hd_box){box.x, box.y + box.height, box.width, 0}, 1, HD_RULE);
     if (with_times)
         hd_canvas_text(canvas, box.x + box.width / 2, box.y + box.height + 38,
-                       (hd_lettering){.size = 12, .colour = HD_FAINT_INK, .anchor = 0.5}, "time (s)");
+                       (hd_lettering){.size = 12, .colour = HD_FAINT_INK, .anchor = 0.5},
+                       f->counts_rows ? "row" : "time (s)");
 }
 
 static void draw_figure(hd_canvas *canvas, const void *user) {
@@ -256,8 +342,10 @@ hd_status hd_sim_plot(const char *recording, const char *path, const hd_sim_plot
     figure f = {0};
     hd_bundle *arrays;
     HD_TRY(hd_options_read(&f.options, sizeof f.options, options, err));
-    HD_TRY(hd_npz_load(recording, &arrays, err));
-    hd_status status = gather(&f, recording, arrays, err);
+    hd_hdf5 *file;
+    HD_TRY(hd_sim_open_input(recording, &file, &arrays, err));
+    hd_status status = file ? gather_hdf5(&f, recording, file, err) : gather(&f, recording, arrays, err);
+    hd_hdf5_close(file);
     hd_bundle_release(arrays);
     double height = TOP + BOTTOM;
     for (size_t i = 0; i < f.count; i++)

@@ -96,6 +96,31 @@ def test_hdf5_output_serves_as_input():
     np.testing.assert_array_equal(g[1:, [nodes[uid]["class"] != "MorrisLecar" for uid in readers]], spikes[:-1])
 
 
+def strokes(recording):
+    """The lines of its plot, without the lettering."""
+    hardy("sim", "plot", recording, "--out", "plot.svg")
+    paths = xml.dom.minidom.parse("plot.svg").getElementsByTagName("path")
+    return [path.getAttribute("d") for path in paths if "stroke-width" in path.toxml()]
+
+
+def test_hdf5_output_is_plotted_as_npz_is():
+    arguments = circuit_driver(0, 1e-4)[3]
+    run(*arguments, "--checkpoint", "state", steps=50)
+    for more in [], ["--resume", "state"]:
+        for out in "x.npz", "x.h5":
+            run(*arguments, *more, "--spike-events", out=out)
+        assert max(map(len, strokes("x.h5"))) > 1000
+        assert strokes("x.h5") == strokes("x.npz")
+
+    arguments = circuit_2015(0)[2]
+    whole = run(*arguments)
+    run(*arguments, out="x.h5")
+    for name in "spike", "gpot":
+        np.savez("rows.npz", dt=1.0, first_step=0, steps=200, every=1, **{name: whole[f"a/{name}"]})
+        assert strokes(f"x_{name}.h5") == strokes("rows.npz")
+    assert "no recording" in refusal("sim", "plot", "data.npz")
+
+
 def ported():
     """Four neurons that fire at different times, and six inputs."""
     sources = {

@@ -174,6 +174,7 @@ hd_status hd_hdf5_create_on_disk(const char *path, hd_hdf5 **out, hd_error **err
 #define UNREACHED { return HD_E_UNSUPPORTED; }
 void hd_hdf5_close(hd_hdf5 *file) {}
 bool hd_hdf5_has(hd_hdf5 *file, const char *name) { return false; }
+double hd_hdf5_read_note(hd_hdf5 *file, const char *name, const char *key) { return 0; }
 hd_status hd_hdf5_commit(hd_hdf5 *file, hd_error **err) UNREACHED
 hd_status hd_hdf5_each(hd_hdf5 *file, const char *group, hd_hdf5_visitor *visit, void *user, hd_error **err) UNREACHED
 hd_status hd_hdf5_describe(hd_hdf5 *file, const char *name, hd_type *out, hd_error **err) UNREACHED

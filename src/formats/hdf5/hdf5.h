@@ -32,6 +32,8 @@ hd_status hd_hdf5_read(hd_hdf5 *file, const char *name, hd_dtype dtype, hd_tenso
 /* Rows first .. first+count-1 along axis 0, into room for them. */
 hd_status hd_hdf5_read_rows(hd_hdf5 *file, const char *name, int64_t first, int64_t count, hd_dtype dtype,
                             void *to, hd_error **err);
+/* An object's attribute that is one number; NaN if it has none such. */
+double hd_hdf5_read_note(hd_hdf5 *file, const char *name, const char *key);
 /* Appends a dataset that is one string. */
 hd_status hd_hdf5_read_text(hd_hdf5 *file, const char *name, hd_buffer *text, hd_error **err);
 /* Appends each string of a dataset, with its NUL. */

@@ -3,6 +3,8 @@
 
 #if HD_HAVE_HDF5
 
+#include <math.h>
+
 #include "formats/hdf5/library.h"
 
 static herr_t note_dataset(hid_t group, const char *name, const H5L_info_t *link, void *names) {
@@ -28,6 +30,17 @@ hd_status hd_hdf5_each(hd_hdf5 *file, const char *group, hd_hdf5_visitor *visito
         status = visitor(user, names.data + at, err);
     hd_buffer_free(&names);
     return status;
+}
+
+double hd_hdf5_read_note(hd_hdf5 *file, const char *name, const char *key) {
+    visit v = enter();
+    double number;
+    hid_t attribute = held(&v, H5(H5Aopen_by_name)(file->id, name, key, H5P_DEFAULT, H5P_DEFAULT));
+    if (attribute < 0 || H5(H5Sget_simple_extent_npoints)(held(&v, H5(H5Aget_space)(attribute))) != 1 ||
+        H5(H5Aread)(attribute, native_type(HD_FLOAT64), &number) < 0)
+        number = NAN;
+    leave(&v, HD_OK);
+    return number;
 }
 
 /* h5py's booleans are an enum of one byte. */
