@@ -1,5 +1,7 @@
 #include "tasks/detect/results.h"
 
+#include <strings.h>
+
 #include "base/error.h"
 #include "base/file.h"
 #include "tasks/detect/coco.h"
@@ -40,7 +42,7 @@ static hd_status add(hd_results *results, hd_result result, hd_error **err) {
 /* The class of the scenes that one of the detector's stands for, or 0. */
 static size_t label_for(const hd_scenes *scenes, const hd_detector *detector, size_t k) {
     if (detector->class_count == scenes->class_count &&
-        (!detector->has_own_names || hd_find_class(scenes->class_names + k - 1, 2, detector->class_names[k])))
+        (!detector->has_own_names || strcasecmp(scenes->class_names[k], detector->class_names[k]) == 0))
         return k;
     return hd_find_class(scenes->class_names, scenes->class_count, detector->class_names[k]);
 }

@@ -49,7 +49,7 @@ static hd_status gather_boxes(cutting *c, const hd_scene *scene, const hd_tensor
 
 /* Moves `wanted` of the items, at random, to the front. */
 static void draw_first(size_t items[], size_t count, size_t wanted, uint64_t key) {
-    for (size_t i = 0; i < wanted; i++) {
+    for (size_t i = 0; i < wanted && i < count; i++) {
         size_t other = i + (size_t)hd_random_below(key, i, (int64_t)(count - i)), item = items[other];
         items[other] = items[i];
         items[i] = item;
@@ -148,7 +148,7 @@ static void write_objects(const chip_source *s, const cutting *c, const hd_chip_
         rows[i] = -1;
     size_t count = s->object_rows ? labels->object_count : 0;
     int64_t spacers = count_spacers(&s->settings, count);
-    size_t first = spacers ? (size_t)hd_random_below(key, 0, (int64_t)count) : 0;
+    size_t first = spacers ? (size_t)(hd_random_uniform(key, 0) * (double)count) : 0;
     for (size_t i = 0; i < count; i++, rows += HD_OBJECT_FIELDS) {
         if (count - i == (size_t)s->settings.train.regions / 2)
             for (int64_t k = 0; k < spacers; k++, rows += HD_OBJECT_FIELDS)
@@ -174,7 +174,9 @@ static hd_status write_anchors(const hd_detector_settings *settings, const hd_ch
         if (i < taken)
             hd_anchor_target(&settings->labelling, labels, chosen[i], deltas);
         rows[HD_ROW_INDEX * all + i] = (float)chosen[i];
-        rows[HD_ROW_LABEL * all + i] = i < taken ? HD_FOREGROUND : i < count ? HD_BACKGROUND : HD_IGNORED;
+        rows[HD_ROW_LABEL * all + i] = (float)(i < taken   ? HD_FOREGROUND
+                                               : i < count ? HD_BACKGROUND
+                                                           : HD_IGNORED);
         for (size_t k = 0; k < 4; k++)
             rows[(HD_ROW_TARGETS + k) * all + i] = deltas[k];
     }
