@@ -98,6 +98,14 @@ def test_the_weights_tell_the_shape_of_the_input() -> None:
     assert report("bench", classifier(), "--input", "2x3x9x9", "--runs", 1)["input_shapes"] == [[2, 3, 9, 9]]
 
 
+def test_the_weights_of_an_rnn_tell_its_width() -> None:
+    s = Symbol()
+    x, state = s.add("SwapAxis", "swap", s.variable("data"), dim2=1), s.add("_zeros", "state", shape=(1, 0, 2))
+    s.save("s.json", s.add("RNN", "rnn", x, s.variable("w"), state, mode="gru", state_size=2, num_layers=1))
+    np.savez("w.npz", w=draw("w", 6 * (5 + 2 + 2)))
+    assert report("info", "s.json", "--weights", "w.npz")["inputs"][0]["shape"][2] == 5
+
+
 def test_onnx_takes_every_size_that_the_weights_allow() -> None:
     model = (classifier(kernel=(2, 2), stride=(2, 2)), "--weights", write_params("w.params", weights(16)))
     hardy("convert", *model, "net.onnx")

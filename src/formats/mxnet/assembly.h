@@ -52,12 +52,13 @@ typedef struct hd_mx_net {
 /* What to assume where nothing tells. */
 typedef struct hd_mx_guess {
     int64_t size, channels;
+    int rank;         /* of a first input that no layer reads directly */
     bool keeps_batch; /* that __shape__ declares, and not a batch of one */
     bool rounds_up;
 } hd_mx_guess;
 
 /* Which of those assumptions a graph has made. */
-enum { HD_MX_SIZE = 1, HD_MX_CHANNELS = 2, HD_MX_BATCH = 4, HD_MX_ROUNDING = 8 };
+enum { HD_MX_SIZE = 1, HD_MX_CHANNELS = 2, HD_MX_BATCH = 4, HD_MX_ROUNDING = 8, HD_MX_RANK = 16 };
 
 typedef struct hd_mx_results {
     hd_value *values;

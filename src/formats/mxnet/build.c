@@ -84,19 +84,23 @@ static bool try_guess(search *s, hd_mx_guess guess) {
     return is_over;
 }
 
+/* Each other assumption is varied once some attempt has made it. */
 static bool try_size(search *s, int64_t size, bool rounds_up) {
     static const unsigned choices[] = {0, HD_MX_CHANNELS, HD_MX_BATCH, HD_MX_CHANNELS | HD_MX_BATCH};
-    for (size_t i = 0; i < HD_COUNT(choices); i++)
-        if ((choices[i] & s->guessed) == choices[i] &&
-            try_guess(s, (hd_mx_guess){size, choices[i] & HD_MX_CHANNELS ? 1 : 3, choices[i] & HD_MX_BATCH,
-                                       rounds_up}))
-            return true;
+    for (int rank = 4; rank >= (s->guessed & HD_MX_RANK ? 2 : 4); rank--) {
+        for (size_t i = 0; i < HD_COUNT(choices); i++) {
+            hd_mx_guess guess = {size, choices[i] & HD_MX_CHANNELS ? 1 : 3, rank, choices[i] & HD_MX_BATCH,
+                                 rounds_up};
+            if ((choices[i] & s->guessed) == choices[i] && try_guess(s, guess))
+                return true;
+        }
+    }
     return false;
 }
 
 static void find_shapes(search *s) {
-    static const int64_t usual[] = {224, 112, 28,  32,  128, 24,  48,  64, 96,
-                                    100, 256, 227, 299, 320, 384, 416, 512};
+    static const int64_t usual[] = {224, 112, 28,  32,  128, 24,  48,  64,  96,  100,
+                                    256, 227, 299, 320, 384, 416, 512, 768, 1024};
     for (int64_t i = 0; i < (int64_t)HD_COUNT(usual) + LARGEST_GUESS; i++) {
         int64_t size = i < (int64_t)HD_COUNT(usual) ? usual[i] : i - (int64_t)HD_COUNT(usual) + 1;
         if (try_size(s, size, false) ||

@@ -69,13 +69,16 @@ static hd_type shape_for(const hd_mx_assembly *a, const hd_mx_node *layer) {
     return shape;
 }
 
-/* Where no layer tells, the first input is pictures, and a later one a number for each sample. */
-static hd_type likely_shape(const hd_mx_assembly *a, int node) {
+/* Where no layer tells, an input after the first has a number for each sample. */
+static hd_type likely_shape(hd_mx_assembly *a, int node, bool is_unknown) {
     const hd_mx_node *layer = first_layer(a->net, node);
     hd_type shape = layer ? shape_for(a, layer) : (hd_type){.rank = -1};
     if (shape.rank >= 0)
         return shape;
-    return a->net->uses[node].place == 0 ? HD_TYPE(HD_NO_DTYPE, -1, -1, -1, -1) : HD_TYPE(HD_NO_DTYPE, -1);
+    shape = HD_TYPE(HD_NO_DTYPE, -1, -1, -1, -1);
+    shape.rank = a->net->uses[node].place == 0 ? a->guess.rank : 1;
+    a->guessed |= is_unknown && shape.rank > 1 ? HD_MX_RANK : 0;
+    return shape;
 }
 
 static int64_t open_batch(hd_mx_assembly *a, int64_t declared) {
@@ -88,7 +91,7 @@ static int64_t open_batch(hd_mx_assembly *a, int64_t declared) {
 
 hd_type hd_mx_input_shape(hd_mx_assembly *a, int node, const hd_type *usual) {
     hd_type shape = a->net->uses[node].shape, declared = hd_mx_declared_shape(&a->net->symbol.nodes[node]);
-    hd_type likely = usual ? *usual : likely_shape(a, node);
+    hd_type likely = usual ? *usual : likely_shape(a, node, shape.rank < 0 && declared.rank < 0);
     if (shape.rank < 0) {
         shape.rank = declared.rank >= 0 ? declared.rank : likely.rank;
         memset(shape.dims, -1, sizeof shape.dims);

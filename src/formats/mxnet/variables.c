@@ -143,9 +143,10 @@ hd_value hd_mx_weight(hd_mx_site *s, int index, const char *slot, const hd_type 
     hd_type has = hd_b_type(s->b, value);
     if (!hd_b_ok(s->b) || hd_same_shape(&has, type))
         return hd_b_cast(s->b, value, type->dtype);
-    /* Only the width of a matrix follows the size of a picture. */
+    /* Only the width of a matrix, and the vector of an RNN, follow the size of the input. */
     hd_mx_assembly *a = s->assembly;
-    a->is_hopeless = has.rank != 2 || type->rank != 2 || has.dims[0] != type->dims[0];
+    a->is_hopeless =
+        strcmp(slot, "parameters") != 0 && (has.rank != 2 || type->rank != 2 || has.dims[0] != type->dims[0]);
     const char *name = a->net->symbol.nodes[s->node->in[index].node].name;
     bool is_stored = a->weights && hd_bundle_find(a->weights, name);
     hd_b_fail(s->b, HD_E_SHAPE, "its %s '%s' is %s%s%s, but must be %s for an input of %s; check %s", slot,
