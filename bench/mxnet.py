@@ -48,7 +48,9 @@ def measure(stem: Path, shape: tuple[int, ...], options: argparse.Namespace) -> 
     model = (f"{stem}-symbol.json", "--weights", f"{stem}-0000.params", "--input", "x".join(map(str, shape)))
     times: dict[str, list[float]] = {"hardy": [], "MKLDNN": [], "NONE": []}
     for _ in range(options.rounds):
-        times["hardy"].append(program.hardy(options, "bench", *model, "--seconds", options.seconds)["median_ms"])
+        times["hardy"].append(
+            program.hardy(options, "bench", *model, "--seconds", options.seconds)["median_ms"]
+        )
         for backend in ("MKLDNN", "NONE"):
             times[backend].append(1e3 * timing.in_fresh_process(mxnet_seconds, stem, shape, backend, options))
     ours, *theirs = map(statistics.median, times.values())

@@ -119,8 +119,9 @@ static void fine_tune_by_default(training *run, int64_t tied) {
     hd_dataset_info data = describe_dataset(run->dataset);
     hd_port_info output = output_port(run->model, 0);
     int64_t outputs = output.rank > 1 ? output.dims[1] : 0, classes = (int64_t)data.class_count;
-    if (!replaces_head() && !flags.keep_head.given && !hd_model_metadata(run->model, "hardy.classes") &&
-        classes > 1 && outputs > classes &&
+    bool must_fit_symbol = fit_flags.save.given && has_extension(fit_flags.save.text, ".params");
+    if (!replaces_head() && !flags.keep_head.given && !must_fit_symbol &&
+        !hd_model_metadata(run->model, "hardy.classes") && classes > 1 && outputs > classes &&
         attempt(hd_model_replace_head(run->model, classes, (uint64_t)fit_flags.seed.integer, ERR),
                 "the head stays"))
         note("fine-tuning: a new head for %" PRId64 " classes replaces the one for %" PRId64

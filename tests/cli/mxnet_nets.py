@@ -132,7 +132,9 @@ def write_for_running(cases: list[Case], hardy: Callable[..., object]) -> list[s
     np.savez("inputs.npz", **inputs)
     hardy("convert", symbol.save("run.json"), *shapes_of(inputs), "blank.npz")
     weights = {name: draw(name, blank.shape) for name, blank in load("blank.npz").items()}
-    np.savez("weights.npz", **{name: abs(x) + 0.1 if name.endswith("var") else x for name, x in weights.items()})
+    np.savez(
+        "weights.npz", **{name: abs(x) + 0.1 if name.endswith("var") else x for name, x in weights.items()}
+    )
     return ["run.json", "--weights", "weights.npz"] if weights else ["run.json"]
 
 

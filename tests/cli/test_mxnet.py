@@ -83,10 +83,14 @@ def test_outputs_are_named_as_in_mxnet_and_labels_are_not_needed() -> None:
     got = outputs(*trained())
     assert list(got) == ["features_output", "softmax_output"]
     scores = outputs(*trained(), "--outputs", "fc_output,conv")["fc_output"]
-    np.testing.assert_allclose(got["softmax_output"], np.exp(scores) / np.exp(scores).sum(1)[:, None], atol=1e-6)
+    np.testing.assert_allclose(
+        got["softmax_output"], np.exp(scores) / np.exp(scores).sum(1)[:, None], atol=1e-6
+    )
     np.save("label.npy", np.zeros(15))
     hardy("run", *trained(), "--input", "data=x.npy", "--input", "softmax_label=label.npy")
-    assert "the nearest is 'fc_output'" in refusal("run", *trained(), "--input", "x.npy", "--outputs", "fc_outptu")
+    assert "the nearest is 'fc_output'" in refusal(
+        "run", *trained(), "--input", "x.npy", "--outputs", "fc_outptu"
+    )
 
 
 def test_the_weights_tell_the_shape_of_the_input() -> None:
@@ -111,7 +115,9 @@ def test_onnx_takes_every_size_that_the_weights_allow() -> None:
     hardy("convert", *model, "net.onnx")
     np.save("other.npy", draw("other", (2, 1, 7, 6)))
     for given in ("x.npy", "other.npy"):
-        np.testing.assert_array_equal(*(outputs(*each, given=given)["softmax_output"] for each in (model, ["net.onnx"])))
+        np.testing.assert_array_equal(
+            *(outputs(*each, given=given)["softmax_output"] for each in (model, ["net.onnx"]))
+        )
 
 
 def as_of_2016(path: str) -> str:
@@ -186,7 +192,19 @@ def test_multipliers_are_those_of_module() -> None:
     s.save("s.json", s.add("MakeLoss", "loss", x, grad_scale=0))
     np.savez("ones.npz", **{name: np.ones((1,) * (1 + ("weight" in name)), np.float32) for name in marks})
     np.savez("d.npz", x=np.ones((2, 1), np.float32), y=np.full(2, 0.5))
-    hardy("train", "s.json", "--weights", "ones.npz", "--data", "d.npz", *ONE_STEP, "--weight-decay", 0.125, "--save", "w.npz")
+    hardy(
+        "train",
+        "s.json",
+        "--weights",
+        "ones.npz",
+        "--data",
+        "d.npz",
+        *ONE_STEP,
+        "--weight-decay",
+        0.125,
+        "--save",
+        "w.npz",
+    )
     assert [8 * (1 - x.item()) for x in load("w.npz").values()] == [1, 0, 0.5, 2, 3, 0]
 
 
@@ -205,7 +223,9 @@ def test_unknown_operators_are_named_all_at_once_unless_they_are_not_needed() ->
     x = s.add("MoonOutput", "moon", s.add("relu", "relu", s.variable("data")))
     x = s.add("_sg_mkldnn_conv", "fused", s.add("Custom", "mine", x, op_type="proposal"))
     message = refusal("run", s.save("s.json", x), "--input", "x.npy")
-    assert all(words in message for words in ("s.json", "MoonOutput, in 'moon'", "'proposal'", "_sg_mkldnn_conv"))
+    assert all(
+        words in message for words in ("s.json", "MoonOutput, in 'moon'", "'proposal'", "_sg_mkldnn_conv")
+    )
     assert outputs("s.json", "--outputs", "relu_output")["relu_output"].min() == 0
 
 
@@ -218,8 +238,12 @@ def test_weights_that_do_not_fit_are_refused_by_name() -> None:
     assert "'conv_bias' is 5 in w.params" in message(wrong, ("convert", "net.onnx"))
     assert "no likely input fits" in message(weights(63), ("info",))
     some = {name: x for name, x in weights().items() if "fc_" not in name}
+    assert "'conv_bias' is 5" in message(some | {"arg:conv_bias": draw("", 5)})
     assert "no array for 'fc_weight', 'fc_bias' in w.params" in message(some)
-    assert "start afresh" in hardy("train", classifier(), "--weights", "w.params", "--data", "data.npz", *ONE_STEP).stderr
+    assert (
+        "start afresh"
+        in hardy("train", classifier(), "--weights", "w.params", "--data", "data.npz", *ONE_STEP).stderr
+    )
     assert "save_parameters" in message({"features.0.weight": draw("", 3)})
     assert "weights alone" in refusal("info", "w.params")
     assert "name its .params" in refusal("info", classifier(), "--weights", "net-symbol.json")

@@ -35,7 +35,9 @@ def saved_arrays(path: object) -> dict[str, Array]:
     return {name[4:]: array.asnumpy() for name, array in mx.nd.load(str(path)).items()}
 
 
-def compare_outputs(hardy: Hardy, model: list[object], inputs: dict[str, Array], want: dict[str, Array]) -> Errors:
+def compare_outputs(
+    hardy: Hardy, model: list[object], inputs: dict[str, Array], want: dict[str, Array]
+) -> Errors:
     np.savez("inputs.npz", **inputs)  # type: ignore[arg-type, unused-ignore]
     hardy("run", *model, "--input", "inputs.npz", "--out", "run.npz")
     yield "in Hardy", relative_error(nets.load("run.npz"), want)
@@ -67,7 +69,9 @@ def random_array(name: str, shape: tuple[int, ...]) -> Array:
 
 def before_first_sort(symbol: Any) -> Any:
     inner = (each for each in symbol.get_internals() if each.get_children() is not None)
-    sorts = {node["name"] for node in json.loads(symbol.tojson())["nodes"] if node["op"].endswith(("nms", "sort"))}
+    sorts = {
+        node["name"] for node in json.loads(symbol.tojson())["nodes"] if node["op"].endswith(("nms", "sort"))
+    }
     return next((each.get_children() for each in inner if each.name in sorts), None)
 
 
@@ -77,7 +81,9 @@ def big_symbol(hardy: Hardy, folder: Path, name: str) -> Errors:
     found, _, states = symbol.infer_shape(**shapes)
     listed = [*zip(symbol.list_arguments(), found, strict=True)]
     listed += zip(symbol.list_auxiliary_states(), states, strict=True)
-    weights = {key: random_array(key, shape) for key, shape in listed if key not in shapes and "label" not in key}
+    weights = {
+        key: random_array(key, shape) for key, shape in listed if key not in shapes and "label" not in key
+    }
     mx.nd.save("random.params", {f"arg:{key}": mx.nd.array(array) for key, array in weights.items()})
     limits = {"data": (-1, 1), "data0": (0, 30000), "data1": (0, 2), "data2": (300, 301)}
     inputs = {key: random.uniform(*limits[key], shape).astype(np.float32) for key, shape in shapes.items()}
@@ -106,7 +112,9 @@ def training(hardy: Hardy, symbol: Any, weights: dict[str, Array], x: Array, y: 
     module = mx.mod.Module(symbol, label_names=[label])
     module.bind([("data", x.shape)], [(label, y.shape)])
     states = symbol.list_auxiliary_states()
-    module.set_params(*({k: mx.nd.array(v) for k, v in weights.items() if (k in states) == on} for on in (0, 1)))
+    module.set_params(
+        *({k: mx.nd.array(v) for k, v in weights.items() if (k in states) == on} for on in (0, 1))
+    )
     module.save_checkpoint("net", 0)
     module.init_optimizer(optimizer="sgd", optimizer_params={"learning_rate": 0.05, "momentum": 0.9, "wd": 0.1})
     for _ in range(steps):
@@ -117,9 +125,13 @@ def training(hardy: Hardy, symbol: Any, weights: dict[str, Array], x: Array, y: 
     recipe = ("--steps", steps, "--batch", len(x), "--optimizer", "sgd", "--lr", 0.05, "--weight-decay", 0.1)
     files = ("--weights", "net-0000.params", "--data", "data.npz", "--save", "net-0001.params", "--no-plots")
     hardy("train", "net-symbol.json", *files, *recipe)
-    for kind, ours, theirs in zip("arg aux".split(), mx.model.load_checkpoint("net", 1)[1:], module.get_params(), strict=True):
+    for kind, ours, theirs in zip(
+        ["arg", "aux"], mx.model.load_checkpoint("net", 1)[1:], module.get_params(), strict=True
+    ):
         names = [name for name in theirs if name != "bn_data_gamma"]  # which is fixed, yet decays
-        changes = [{name: arrays[name].asnumpy() - weights[name] for name in names} for arrays in (ours, theirs)]
+        changes = [
+            {name: arrays[name].asnumpy() - weights[name] for name in names} for arrays in (ours, theirs)
+        ]
         if names:
             joined = [{kind: np.concatenate([x.ravel() for x in each.values()])} for each in changes]
             yield f"{kind}: after step {steps}", relative_error(*joined)
@@ -152,25 +164,34 @@ def record_file(hardy: Hardy) -> Errors:
         write_png("picture.png", random.randint(0, 256, (10, 10, 3)))
         writer.write(mx.recordio.pack((0, index % 4, 0xCED7230A, index), Path("picture.png").read_bytes()))
     writer.close()
-    batch = next(mx.io.ImageRecordIter(path_imgrec="val.rec", data_shape=(3, 10, 10), batch_size=12, verbose=False))
+    batch = next(
+        mx.io.ImageRecordIter(path_imgrec="val.rec", data_shape=(3, 10, 10), batch_size=12, verbose=False)
+    )
     scores = mx.sym.load("net-symbol.json").get_internals()["fc_output"]
     arrays = {"data": batch.data[0].asnumpy()} | saved_arrays("net-0000.params")
     (logs,) = run_in_mxnet(mx.sym.log_softmax(scores), arrays).values()
     loss = -2 * logs[np.arange(12), batch.label[0].asnumpy().astype(int)].mean()
-    got = json.loads(hardy("test", "net-symbol.json", "--weights", "net-0000.params", "--data", "val.rec", "--json"))
+    got = json.loads(
+        hardy("test", "net-symbol.json", "--weights", "net-0000.params", "--data", "val.rec", "--json")
+    )
     yield "the loss on ImageRecordIter's pictures", abs(got["loss"] / loss - 1)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="with NAME/NAME-symbol.json, NAME/NAME-0000.params and symbols/")
+    parser.add_argument(
+        "folder", type=Path, help="with NAME/NAME-symbol.json, NAME/NAME-0000.params and symbols/"
+    )
     parser.add_argument("--hardy", type=Path, default=Path("build/hardy"))
     parser.add_argument("--only", default="", help="a part of the names of the checks")
     arguments = parser.parse_args()
     hardy, folder = program(arguments.hardy), arguments.folder.resolve()
     checks = {name: real_model(hardy, folder, name) for name in MODELS}
     checks |= {name: big_symbol(hardy, folder, name) for name in SYMBOLS}
-    checks |= {"ResNet-20 by Module": real_training(hardy, folder), "small net by Module": small_training(hardy)}
+    checks |= {
+        "ResNet-20 by Module": real_training(hardy, folder),
+        "small net by Module": small_training(hardy),
+    }
     checks["small net on RecordIO"] = record_file(hardy)
     errors = []
     with tempfile.TemporaryDirectory() as scratch:

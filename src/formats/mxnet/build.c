@@ -151,6 +151,14 @@ static size_t list_missing(const hd_mx_net *net, const hd_bundle *weights, hd_bu
     return count;
 }
 
+/* misfit may be NULL. */
+static hd_status fail_missing(const hd_mx_net *net, const hd_buffer *missing, const hd_error *misfit,
+                              hd_error **err) {
+    return hd_fail(
+        err, HD_E_FORMAT, "there is no array for %s in %s; check that the weights are this symbol's%s%s",
+        missing->data, net->options.weights_name, misfit ? "\n" : "", misfit ? hd_error_message(misfit) : "");
+}
+
 static hd_status check_missing(const hd_mx_net *net, const hd_bundle *weights, hd_buffer *missing,
                                hd_error **err) {
     size_t all, count = list_missing(net, weights, missing, &all);
@@ -163,11 +171,7 @@ static hd_status check_missing(const hd_mx_net *net, const hd_bundle *weights, h
             "the weights have names such as '%s', as from Gluon's save_parameters, and the symbol needs "
             "%s. Only the network's Python class can match those; save it with export instead",
             first, missing->data);
-    if (count > 0 && (count == all || net->options.needs_all_weights))
-        return hd_fail(err, HD_E_FORMAT,
-                       "there is no array for %s in %s; check that the weights are this symbol's",
-                       missing->data, net->options.weights_name);
-    return HD_OK;
+    return count > 0 && count == all ? fail_missing(net, missing, NULL, err) : HD_OK;
 }
 
 /* A batch that nobody chose is free, if the layers take another. */
@@ -239,6 +243,11 @@ static hd_status build(search *s, const hd_mxnet_options *options, hd_bundle *bu
     if (!net->parameters || !net->layers || !net->open_axes)
         return hd_fail_memory(err);
     find_shapes(s);
+    if (missing->size > 0 && options->needs_all_weights && s->status != HD_E_MEMORY) {
+        hd_status status = fail_missing(net, missing, s->status == HD_E_SHAPE ? s->error : NULL, err);
+        hd_error_release(s->error);
+        return status;
+    }
     if (s->status == HD_OK)
         return finish(&s->found, bundles[0], missing, err);
     if (err)
