@@ -36,7 +36,7 @@ typedef struct region {
     history *words, *narrow; /* for accesses of four bytes or more, and for the rest */
 } region;
 
-enum { OFFSET_BITS = 38, MOST_REGIONS = 1 << 24, THREAD_BITS = 9, SEVERAL = (1 << THREAD_BITS) - 1 };
+enum { OFFSET_BITS = 38, MOST_REGIONS = 1 << 22, THREAD_BITS = 9, SEVERAL = (1 << THREAD_BITS) - 1 };
 #define NOT_CANONICAL ((uint64_t)1 << 62)
 
 static region regions[MOST_REGIONS]; /* none is used twice, so a stale address is always caught */
