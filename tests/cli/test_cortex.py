@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from conftest import hardy, refusal, report
 from cortex_nets import Network, random_network, window
+from launching import largest_difference, needs_mpi, report_of_ranks
 
 CLASSES = np.arange(6) % 3
 ONE_HOT = np.eye(3)[CLASSES]
@@ -194,6 +195,17 @@ def test_batch_norm_does_not_end_on_a_tiny_batch():
     assert report(*command)["steps"] == 1  # of all 36 samples
     assert "a last batch of 1; --batch 8 " in hardy(*command, "--batch", 7).stderr
     assert "last batch" not in hardy(*command, "--batch", 8).stderr
+
+
+@needs_mpi
+def test_two_ranks_descend_the_losses_of_one():
+    network = Network.of((1, 6, 6), linear(8), {"type": "tanh"}, linear(3), {"type": "softmax"})
+    network.add_loss("center-loss", "layer-2")
+    network.add_loss("l2-regularization", "layer-1", "weights", **{"lambda": 0.5})
+    command = "train", saved(network), "--data", "data.npz", "--optimizer", "sgd", "--steps", 8, "--batch", 9
+    hardy(*command, "--no-plots", "--save", "one.npz")
+    report_of_ranks(2, *command, "--no-plots", "--save", "two.npz")
+    assert largest_difference("one.npz", "two.npz") < 1e-5
 
 
 def test_compressors():
