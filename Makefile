@@ -18,7 +18,7 @@ compile = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS) >/dev/null 
           cmake --build $(1) --parallel $(JOBS) $(if $(3),--target $(3))
 
 .PHONY: all demo test test-sanitized test-threads test-emulated test-conformance test-wheel test-full lint format \
-        jar demo-clojure test-clojure acceptance-cortex ptx test-ptx test-cuda install uninstall deb wheel test-abi abi-baseline test-install \
+        jar demo-clojure test-clojure acceptance-cortex ptx test-ptx test-cuda test-oclgrind test-opencl install uninstall deb wheel test-abi abi-baseline test-install \
         bench bench-eager bench-resources bench-caffe bench-chainer bench-sim bench-ranks acceptance acceptance-caffe expected-chainer clean
 
 all:
@@ -101,6 +101,26 @@ test-ptx:
 	cmake -DSCRATCH=$(BUILD)/ptx -DCHECK=ON -P cmake/ptx.cmake
 	tools/check-toolkit $(ARCHS)
 
+# Every kernel under Oclgrind's checks of races and bounds, on SAMPLES uses of each operator.
+test-oclgrind:
+	@tools/packages build test opencl
+	@$(call compile,$(BUILD),-DHARDY_TESTS=ON $(WITH_PYTHON))
+	tools/check-kernels $(BUILD) $(or $(SAMPLES),24)
+
+# On OpenCL: networks of their real widths, all the Chainer programs, and the original frameworks' cases if they are there.
+test-opencl: export HARDY_TEST_GPU = opencl
+test-opencl: export HARDY_TEST_FULL = 1
+test-opencl: PYTHON = $$(tools/find-python)
+test-opencl:
+	@tools/packages build test opencl
+	@$(call compile,$(BUILD),-DHARDY_TESTS=ON $(WITH_PYTHON))
+	HARDY=$(abspath $(BUILD))/hardy $(PYTHON) -B -m pytest -q -p no:cacheprovider tests/cli/test_opencl.py
+	HARDY=$(abspath $(BUILD))/hardy PYTHONPATH=$(abspath $(BUILD))/python \
+	    $(PYTHON) -B -m pytest -q -p no:cacheprovider tests/python/test_gpu.py
+	[ ! -d ../shared/cases ] || { \
+	    $(PYTHON) ../shared/cases/run --hardy $(BUILD)/hardy --device opencl ../shared/cases/caffe ../shared/cases/sim && \
+	    $(PYTHON) tests/conformance/gpu_cases.py $(BUILD)/hardy opencl ../shared/cases/caffe; }
+
 # The tests of the GPU's kernels again: as PTX, through the CUDA host code and a double of the driver.
 test-cuda:
 	@tools/packages build test
@@ -150,7 +170,7 @@ acceptance-cortex: all
 	@tools/environment $(ENVIRONMENTS)/peers bench/requirements.txt
 	$(ENVIRONMENTS)/peers/bin/python -B tests/conformance/cortex_onnx.py --hardy $(BUILD)/hardy $(ARGS)
 
-test-full: test test-clojure test-abi test-ptx test-cuda test-wheel test-conformance test-sanitized test-threads test-emulated
+test-full: test test-clojure test-abi test-ptx test-cuda test-oclgrind test-opencl test-wheel test-conformance test-sanitized test-threads test-emulated
 
 lint:
 	@tools/packages build test lint

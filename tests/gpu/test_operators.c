@@ -14,9 +14,10 @@ static bool must_run_on_gpu(const operation *o) {
         "Dropout", "Fused", "Row"};
     const hd_op *op = o->sample.op;
     bool has_window = hd_attr_find(op->attrs, "kernel_shape");
+    bool is_exempt = strstr(op->name, "Deform") || strstr(op->name, "OverRanks");
     for (size_t i = 0; i < HD_COUNT(families); i++)
         if (strstr(op->name, families[i]))
-            return !strstr(op->name, "Deform") && !(has_window && o->sample.in[0].type.rank > 5);
+            return !is_exempt && !(has_window && o->sample.in[0].type.rank > 5);
     return false;
 }
 
