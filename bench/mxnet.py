@@ -2,7 +2,7 @@
 """Times the inference of real models in Hardy and in MXNet 1.9.1, in turns, at the same number of threads.
 
 MXNet runs a bound executor on oneDNN, with and without its fusion of layers, and the faster counts. Each
-measurement is a median in a fresh process; a row has the medians over the rounds. A ratio above 1 favours Hardy.
+measurement is a median in a fresh process; a row has the median of the rounds. A ratio above 1 favours Hardy.
 """
 
 import argparse

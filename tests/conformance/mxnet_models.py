@@ -21,7 +21,7 @@ from mxnet_oracle import MODELS, TOLERANCE, mx, nets, program, relative_error, r
 Hardy = Callable[..., str]
 Errors = Iterator[tuple[str, float]]
 
-SYMBOLS = {
+SYMBOLS: dict[str, dict[str, tuple[int, ...]]] = {
     "Inception-BN": {"data": (1, 3, 224, 224)},
     "lightened_cnn": {"data": (1, 1, 128, 128)},
     "ssd_512_vgg16_atrous": {"data": (1, 3, 512, 512)},
@@ -64,7 +64,8 @@ def random_array(name: str, shape: tuple[int, ...]) -> Array:
     if name.endswith("weight"):
         return np.asarray(random.normal(0, np.prod(shape[1:]) ** -0.5, shape), np.float32)
     low, high = (0.5, 1.5) if name.endswith(("gamma", "var", "scale")) else (-0.1, 0.1)
-    return np.asarray(random.uniform(*((8, 300) if "anchor" in name else (low, high)), shape), np.float32)
+    low, high = (8, 300) if "anchor" in name else (low, high)
+    return np.asarray(random.uniform(low, high, shape), np.float32)
 
 
 def before_first_sort(symbol: Any) -> Any:
@@ -157,7 +158,7 @@ def real_training(hardy: Hardy, folder: Path) -> Errors:
 
 
 def record_file(hardy: Hardy) -> Errors:
-    """After small_training, whose checkpoint it tests. Each id is the mark at which the writer cuts a record."""
+    """It tests small_training's checkpoint. Each id is the mark at which the writer cuts a record."""
     write_png = importlib.import_module("conftest").write_png
     writer = mx.recordio.MXRecordIO("val.rec", "w")
     for index in range(12):

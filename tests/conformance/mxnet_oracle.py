@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,6 @@ from caffe_onnx import Array
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cli"))
 # With its layers fused, MXNet 1.9.1 gives LFFD other results than with its own plain or oneDNN kernels.
 os.environ.setdefault("MXNET_SUBGRAPH_BACKEND", "NONE")
-os.environ["MXNET_SUBGRAPH_VERBOSE"] = "0"
 mx: Any = importlib.import_module("mxnet")
 nets: Any = importlib.import_module("mxnet_nets")
 
@@ -47,11 +47,25 @@ def program(path: Path) -> Callable[..., str]:
     return hardy
 
 
+@contextlib.contextmanager
+def silence() -> Iterator[None]:
+    """MXNet logs a line for each bind, straight to the file descriptor."""
+    kept = os.dup(2)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
+
+
 def bind(symbol: Any, arrays: Mapping[str, Array], gradients: object = "null") -> Any:
     """An executor that holds the arrays. A label that they lack is zeros."""
     known = {name: arrays[name].shape for name in symbol.list_arguments() if name in arrays}
     types = {name: np.float32 for name in known if not name.endswith("weight")}
-    executor = symbol.simple_bind(mx.cpu(), grad_req=gradients, type_dict=types, **known)
+    with silence():
+        executor = symbol.simple_bind(mx.cpu(), grad_req=gradients, type_dict=types, **known)
     for name, held in (executor.arg_dict | executor.aux_dict).items():
         if name in arrays:
             held[:] = arrays[name]

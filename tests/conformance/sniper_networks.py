@@ -5,6 +5,7 @@ the fork's MultiProposal, which NumPy stands in for. MXNet then loads what a ste
 """
 
 import argparse
+import importlib
 import json
 import struct
 import subprocess
@@ -14,8 +15,9 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-import mxnet as mx
 import numpy as np
+
+mx: Any = importlib.import_module("mxnet")  # which a type checker would take for bench/mxnet.py
 
 HEIGHT, WIDTH, CLASSES, REGIONS = 150, 210, 3, 50
 MEANS = np.array([123.68, 116.779, 103.939], np.float32)

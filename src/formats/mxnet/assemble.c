@@ -72,8 +72,9 @@ static void build_node(hd_mx_site *s, const hd_names *variables) {
     }
     s->out = hd_mx_alloc(s, USUAL_OUTPUTS, sizeof *s->out);
     s->out_count = 1;
-    if (s->out)
-        type->build(s);
+    if (!s->out)
+        return;
+    type->build(s);
     name_outputs(s, variables);
 }
 
@@ -99,6 +100,8 @@ static hd_status add_nodes(hd_mx_assembly *a, const hd_names *variables, losses 
         }
         hd_status status = hd_b_finish(b, err);
         HD_TRY(hd_error_within(err, status, "layer '%s' (%s)", node->name, node->op));
+        if (!s.out)
+            return hd_fail_memory(err);
         a->results[i] = (hd_mx_results){s.out, s.out_count};
         net->layers[net->layer_count++] = (hd_mx_layer){i, hd_b_type(b, s.out[0])};
     }

@@ -61,8 +61,8 @@ static hd_status damaged(hd_error **err, const char *what) {
 }
 
 bool hd_is_mxnet_params(const void *bytes, size_t count) {
-    reader r = {bytes, count, false};
-    return take_64(&r) == LIST_MARK && take_64(&r) == 0 && !r.ran_out;
+    static const uint8_t start[16] = {LIST_MARK & 0xff, LIST_MARK >> 8};
+    return count >= sizeof start && memcmp(bytes, start, sizeof start) == 0;
 }
 
 static hd_status take_dims(reader *r, int64_t rank, bool wide, hd_type *type, hd_error **err) {
@@ -153,7 +153,7 @@ static hd_status take_sparse(reader *r, int storage, const hd_type *stored, cons
     }
     hd_tensor *parts[3] = {0};
     hd_status status = HD_OK;
-    for (int i = 0; i <= storage && status == HD_OK; i++)
+    for (int i = 0; i < (storage == CSR ? 3 : 2) && status == HD_OK; i++)
         status = take_elements(r, &types[i], &parts[i], err);
     if (status == HD_OK)
         status = hd_tensor_zeros(type, out, err);

@@ -107,7 +107,7 @@ static hd_value value_of(hd_mx_site *s, hd_mx_entry entry, wish w) {
     if (entry.output >= results->count)
         hd_b_fail(s->b, HD_E_FORMAT, "it reads output %d of '%s', which has only %d", entry.output,
                   source->name, results->count);
-    return hd_b_ok(s->b) ? results->values[entry.output] : HD_NONE;
+    return hd_b_ok(s->b) && results->values ? results->values[entry.output] : HD_NONE;
 }
 
 static hd_value input_at(hd_mx_site *s, int index, wish w) {
