@@ -1,5 +1,7 @@
 #include "hardy/session.h"
 
+#include <string.h>
+
 #include "base/error.h"
 #include "base/options.h"
 #include "graph/model.h"
@@ -51,8 +53,13 @@ static hd_status follow_model(hd_session *session, hd_error **err) {
     hd_program_destroy(session->program);
     session->program = NULL;
     session->revision = model->revision;
-    for (size_t i = 0; i < session->count; i++)
-        HD_TRY(hd_model_find_value(model, session->names[i], &session->wanted[i], err));
+    for (size_t i = 0; i < session->count; i++) {
+        const hd_port *usual = i < model->graph->output_count ? &model->graph->outputs[i] : NULL;
+        if (usual && strcmp(usual->name, session->names[i]) == 0)
+            session->wanted[i] = usual->value; /* a search for each would take quadratic time */
+        else
+            HD_TRY(hd_model_find_value(model, session->names[i], &session->wanted[i], err));
+    }
     hd_program_spec spec = {recipe, session, model->graph->input_count, session->count, .stamp = stamp};
     return hd_program_create(model->context, &spec, &session->program, err);
 }

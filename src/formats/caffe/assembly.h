@@ -11,6 +11,8 @@ typedef struct version {
     const char *writer, *reader; /* the names of layers; the first reader, or NULL */
     size_t layer, top;
     size_t memory; /* the first version that lay where this one does */
+    /* In that first one, the latest that lies there too; in the others, the one before. 0 ends the list. */
+    size_t sharer;
     bool is_silenced, size_varies;
 } version;
 

@@ -73,6 +73,10 @@ static hd_status note_losses(const assembly *a, hd_error **err) {
 }
 
 static hd_status finish(assembly *a, hd_error **err) {
+    hd_caffe_net *net = a->shared.net;
+    for (size_t i = net->layers.count; i-- > 0;)
+        if (!hd_names_set(&net->places, net->layers.items[i].name, (int64_t)i))
+            return hd_fail_memory(err);
     HD_TRY(name_values(a, err));
     add_outputs(a);
     HD_TRY(hd_graph_verify(a->shared.model->graph, err));
@@ -80,6 +84,7 @@ static hd_status finish(assembly *a, hd_error **err) {
 }
 
 static void free_net(void *origin) {
+    hd_names_free(&((hd_caffe_net *)origin)->places);
     hd_arena_free(&((hd_caffe_net *)origin)->arena);
     hd_free(origin);
 }

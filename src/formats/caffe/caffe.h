@@ -87,6 +87,7 @@ typedef struct hd_caffe_net {
     const char *name;
     int phase;
     HD_PB_LIST(hd_caffe_layer) layers; /* those that the state keeps, in order; no hidden Split layers */
+    hd_names places;                   /* of the first layer of each name, once the net is whole */
 } hd_caffe_net;
 
 /* NULL unless the model was built here. */

@@ -106,13 +106,20 @@ static hd_placement placement_of(const hd_site *s, hd_value top) {
     return (hd_placement){top, .step = {1, 1}};
 }
 
+static bool is_overwritten(const assembly *a, const version *v) {
+    const char *blob = top_of(a, v)->blob;
+    return !blob || find_blob(a, blob) != v;
+}
+
 /* In Caffe a layer that works in place also changes every blob that shares the memory, for those who read it
  * later. Their gradients go where they went before. Gives whether there were any. */
 static bool overwrite_sharers(const assembly *a, const hd_site *s, const version *old, hd_value value) {
     bool any = false;
-    for (version *v = a->versions.items + old->memory; v < a->versions.items + a->versions.count; v++) {
-        const char *blob = top_of(a, v)->blob;
-        if (v == old || v->memory != old->memory || !blob || find_blob(a, blob) != v)
+    version *const all = a->versions.items;
+    for (version *v = &all[old->memory]; v; v = v->sharer ? &all[v->sharer] : NULL) {
+        while (v->sharer && is_overwritten(a, &all[v->sharer]))
+            v->sharer = all[v->sharer].sharer;
+        if (v == old || is_overwritten(a, v))
             continue;
         v->value = HD_APPLY(s->b, borrow_gradient, hd_b_shaped_like(s->b, value, v->value), v->value);
         any = true;
@@ -155,6 +162,10 @@ static void give_tops(assembly *a, hd_site *s, const hd_caffe_type *type, hd_val
                               .top = k,
                               .memory = memory,
                               .size_varies = size_varies};
+        if (made && host) {
+            made->sharer = a->versions.items[memory].sharer;
+            a->versions.items[memory].sharer = a->versions.count - 1;
+        }
         if ((!made || (top->blob && !hd_names_set(&a->latest, top->blob, (int64_t)a->versions.count - 1))) &&
             hd_b_ok(s->b))
             hd_b_check(s->b, hd_fail_memory(&s->b->error));

@@ -20,10 +20,8 @@ hd_tensor *hd_caffe_blob_tensor(const hd_model *model, const hd_caffe_blob *blob
 }
 
 const hd_caffe_layer *hd_caffe_layer_named(const hd_caffe_net *net, const char *name) {
-    for (size_t i = 0; i < net->layers.count; i++)
-        if (strcmp(net->layers.items[i].name, name) == 0)
-            return &net->layers.items[i];
-    return NULL;
+    int64_t place = hd_names_find(&net->places, name);
+    return place < 0 ? NULL : &net->layers.items[place];
 }
 
 hd_layer_info hd_caffe_describe_layer(const hd_model *model, size_t index) {

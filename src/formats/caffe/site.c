@@ -21,8 +21,13 @@ const char *hd_site_name(const hd_site *s, const char *ending, size_t number) {
     if (!name)
         return "";
     snprintf(name, size, "%s/%s%zu", s->layer->name, ending, number);
-    for (size_t repeat = 2; hd_names_find(&s->shared->taken, name) >= 0; repeat++)
-        snprintf(name, size, "%s#%zu/%s%zu", s->layer->name, repeat, ending, number);
+    /* With a name that is taken, the table keeps the last number that set another apart from it. */
+    int64_t repeat = hd_names_find(&s->shared->taken, name);
+    const char *plain = repeat >= 0 ? noted(s, hd_arena_strdup(&s->shared->arena, name)) : NULL;
+    for (repeat = hd_max(repeat, 1); hd_names_find(&s->shared->taken, name) >= 0;)
+        snprintf(name, size, "%s#%" PRId64 "/%s%zu", s->layer->name, ++repeat, ending, number);
+    if (plain)
+        noted(s, hd_names_set(&s->shared->taken, plain, repeat) ? name : NULL);
     noted(s, hd_names_set(&s->shared->taken, name, 0) ? name : NULL);
     return name;
 }

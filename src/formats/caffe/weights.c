@@ -56,6 +56,7 @@ typedef struct loading {
     const char *path;
     hd_arena arena;
     HD_PB_LIST(transfer) transfers;
+    hd_names given;  /* the variables that they go to */
     hd_bundle *held; /* the tensors that transfers borrow from */
 } loading;
 
@@ -73,7 +74,7 @@ static hd_status plan_transfer(loading *l, hd_caffe_layer *layer, size_t index, 
             l->path, layer->name, index, hd_shape_text(&held).text, hd_shape_text(&to->type).text,
             l->model->path);
     transfer *planned = HD_PB_APPEND(&l->arena, l->transfers);
-    if (!planned)
+    if (!planned || !hd_names_set(&l->given, to->variable, 0))
         return hd_fail_memory(err);
     *planned = (transfer){layer, to, *from};
     return HD_OK;
@@ -225,9 +226,8 @@ static hd_status carry_out(const loading *l, const transfer *t, hd_error **err) 
 
 static bool was_given(const loading *l, const hd_caffe_layer *layer) {
     for (size_t i = 0; i < layer->blobs.count; i++)
-        for (size_t k = 0; k < l->transfers.count; k++)
-            if (strcmp(l->transfers.items[k].to->variable, layer->blobs.items[i].variable) == 0)
-                return true;
+        if (hd_names_find(&l->given, layer->blobs.items[i].variable) >= 0)
+            return true;
     return false;
 }
 
@@ -262,6 +262,7 @@ static hd_status load(hd_model *model, const char *path, const hd_buffer *conten
     if (status == HD_OK)
         note_what_was_given(&l);
     hd_bundle_release(l.held);
+    hd_names_free(&l.given);
     hd_arena_free(&l.arena);
     return status;
 }

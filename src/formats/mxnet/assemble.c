@@ -26,22 +26,19 @@ static const char *output_name(const hd_mx_site *s, const hd_mx_node *node, int 
     return kept(s, &text);
 }
 
-static bool is_port_name(const hd_graph *graph, const char *name) {
-    for (size_t i = 0; i < graph->output_count; i++)
-        if (strcmp(graph->outputs[i].name, name) == 0)
-            return true;
-    return false;
-}
-
 /* Gluon may give two heads one name, and the second then gains a number. */
 static const char *add_output(const hd_mx_site *s, hd_value value, const char *wish) {
     hd_graph *graph = s->assembly->model->graph;
     const char *name = wish;
-    for (int repeat = 2; name && is_port_name(graph, name); repeat++) {
+    hd_names *ports = &s->assembly->ports;
+    int64_t repeat = wish ? hd_max(hd_names_find(ports, wish), 1) : 1;
+    while (name && hd_names_find(ports, name) >= 0) {
         hd_buffer text = {0};
-        hd_buffer_printf(&text, "%s_%d", wish, repeat);
+        hd_buffer_printf(&text, "%s_%lld", wish, (long long)++repeat);
         name = kept(s, &text);
     }
+    if (name && !(hd_names_set(ports, name, 1) && hd_names_set(ports, wish, repeat)) && hd_b_ok(s->b))
+        hd_b_check(s->b, hd_fail_memory(&s->b->error));
     if (name)
         hd_graph_add_output(graph, value, &(hd_port){.name = name, .type = hd_b_type(s->b, value)});
     return name;
@@ -193,6 +190,7 @@ hd_status hd_mx_assemble(hd_mx_assembly *a, hd_error **err) {
     hd_status status = assemble(a, &variables, weights, err);
     json_decref(weights);
     hd_names_free(&variables);
+    hd_names_free(&a->ports);
     hd_arena_free(&a->arena);
     return status;
 }

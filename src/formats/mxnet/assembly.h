@@ -77,6 +77,7 @@ typedef struct hd_mx_assembly {
     int reached; /* the last node that was begun */
     hd_arena arena;
     hd_mx_results *results; /* for each node */
+    hd_names ports;         /* the outputs' names, each with the last number that another gained from it */
     hd_value first_input;
 } hd_mx_assembly;
 

@@ -124,24 +124,27 @@ static hd_status read_port(const onnx_value_info *info, hd_port *port, hd_error 
     return HD_OK;
 }
 
-static const onnx_node *first_reader(const onnx_importer *im, const char *name) {
-    for (size_t i = 0; i < im->nodes.count; i++)
+/* Gives each name the first node that reads it. */
+static hd_status list_readers(const onnx_importer *im, hd_names *readers, hd_error **err) {
+    for (size_t i = im->nodes.count; i-- > 0;)
         for (size_t k = 0; k < im->nodes.items[i].input.count; k++)
-            if (strcmp(im->nodes.items[i].input.items[k], name) == 0)
-                return &im->nodes.items[i];
-    return NULL;
+            if (!hd_names_set(readers, im->nodes.items[i].input.items[k], (int64_t)i))
+                return hd_fail_memory(err);
+    return HD_OK;
 }
 
 /* An input that Hardy cannot take is refused with the layer that reads it, and left out if none does. */
-static hd_status define_input(onnx_importer *im, const onnx_value_info *info, hd_error **err) {
+static hd_status define_input(onnx_importer *im, const onnx_value_info *info, const hd_names *readers,
+                              hd_error **err) {
     onnx_symbol *symbol = hd_onnx_symbol(im, info->name);
     if (symbol && symbol->tensor)
         return HD_OK; /* early files list their initializers as inputs too */
     hd_port port;
     if (read_port(info, &port, NULL) != HD_OK || port.type.dtype == HD_NO_DTYPE) {
-        const onnx_node *reader = first_reader(im, port.name);
-        if (!reader)
+        int64_t place = hd_names_find(readers, port.name);
+        if (place < 0)
             return HD_OK;
+        const onnx_node *reader = &im->nodes.items[place];
         hd_status status = read_port(info, &port, err);
         if (status == HD_OK)
             status = hd_fail(err, HD_E_UNSUPPORTED, "Hardy takes only tensors of a declared element type");
@@ -162,8 +165,12 @@ static hd_status define_symbols(onnx_importer *im, hd_error **err) {
         const onnx_sparse_tensor *sparse = &graph->sparse_initializer.items[i];
         HD_TRY(define_stored(im, sparse->values ? sparse->values->name : NULL, NULL, sparse, err));
     }
-    for (size_t i = 0; i < graph->input.count; i++)
-        HD_TRY(define_input(im, &graph->input.items[i], err));
+    hd_names readers = {0};
+    hd_status status = list_readers(im, &readers, err);
+    for (size_t i = 0; status == HD_OK && i < graph->input.count; i++)
+        status = define_input(im, &graph->input.items[i], &readers, err);
+    hd_names_free(&readers);
+    HD_TRY(status);
     for (size_t i = 0; i < im->nodes.count; i++) {
         onnx_node *node = &im->nodes.items[i];
         HD_TRY(is_constant(node) ? define_constant(im, node, err) : define_results(im, node, err));
@@ -284,6 +291,25 @@ static hd_status add_outputs(onnx_importer *im, hd_error **err) {
     return HD_OK;
 }
 
+/* Into a model that has none. hd_model_set_metadata would search all the earlier keys for each. */
+static hd_status add_metadata(const onnx_model *proto, hd_model *model, hd_error **err) {
+    hd_names places = {0};
+    bool fits = HD_RESERVE(model->metadata, model->metadata_capacity, proto->metadata_props.count);
+    for (size_t i = 0; fits && i < proto->metadata_props.count; i++) {
+        const onnx_entry *given = &proto->metadata_props.items[i];
+        if (!*onnx_text(given->key))
+            continue;
+        int64_t place = hd_names_find(&places, given->key);
+        hd_metadata *entry = &model->metadata[place < 0 ? model->metadata_count++ : (size_t)place];
+        hd_free(entry->value);
+        entry->key = entry->key ? entry->key : hd_strdup(given->key);
+        entry->value = hd_strdup(onnx_text(given->value));
+        fits = entry->key && entry->value && hd_names_set(&places, given->key, entry - model->metadata);
+    }
+    hd_names_free(&places);
+    return fits ? HD_OK : hd_fail_memory(err);
+}
+
 static hd_status import(onnx_importer *im, hd_model *model, hd_error **err) {
     const onnx_model *proto = im->proto;
     if (!proto->graph || proto->graph->output.count == 0)
@@ -295,12 +321,7 @@ static hd_status import(onnx_importer *im, hd_model *model, hd_error **err) {
     HD_TRY(hd_onnx_find_parameters(im, err));
     HD_TRY(add_nodes(im, err));
     HD_TRY(add_outputs(im, err));
-    for (size_t i = 0; i < proto->metadata_props.count; i++) {
-        const onnx_entry *entry = &proto->metadata_props.items[i];
-        if (*onnx_text(entry->key))
-            HD_TRY(hd_model_set_metadata(model, entry->key, onnx_text(entry->value), err));
-    }
-    return HD_OK;
+    return add_metadata(proto, model, err);
 }
 
 /* Writers go by field number: the IR version, or without it the producer's name or the graph. */
