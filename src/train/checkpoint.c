@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/limit.h"
 #include "base/random.h"
 #include "formats/npy/npy.h"
 #include "train/ranks.h"
@@ -165,6 +166,9 @@ static hd_status read_curve(loading *saved, hd_error **err) {
     if (!losses || !points || hd_tensor_dtype(losses) != HD_FLOAT64 || hd_tensor_dtype(points) != HD_FLOAT64 ||
         hd_tensor_count(losses) > saved->step || hd_tensor_count(points) % POINT_FIELDS != 0)
         return fail_damaged("learning curve", err);
+    /* Going on gives each earlier step a place in the curve. */
+    HD_TRY(hd_limit_check(HD_LIMIT_UNPACKED, (uint64_t)(saved->step - hd_tensor_count(losses)) * sizeof(double),
+                          "it has far more steps than losses", err));
     hd_curve *curve = &saved->curve;
     curve->loss_count = (size_t)hd_tensor_count(losses);
     curve->point_count = (size_t)hd_tensor_count(points) / POINT_FIELDS;

@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "base/limit.h"
 #include "base/file.h"
+#include "base/limit.h"
 #include "base/memory.h"
 #include "tensor/tensor.h"
 

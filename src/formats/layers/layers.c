@@ -20,7 +20,7 @@ typedef struct hd_network {
     hd_arena arena;
     hd_names values; /* by id; within a repeat, the latest round's */
     hd_names counts; /* of the names that were made from each stem */
-    int repeats; /* the lists that enclose the present layer and repeat */
+    int repeats;     /* the lists that enclose the present layer and repeat */
 } network;
 
 static const char *const no_keys[] = {NULL};
@@ -187,7 +187,8 @@ hd_value hd_layer_build_list(const hd_layer *layer, const char *key, hd_value x)
 }
 
 /* Adds the layers that a list stands for, once its repeats are written out. */
-static hd_status count_layers(const json_t *list, double copies, uint64_t depth, double *count, hd_error **err) {
+static hd_status count_layers(const json_t *list, double copies, uint64_t depth, double *count,
+                              hd_error **err) {
     if (json_array_size(list) == 0)
         return HD_OK;
     HD_TRY(hd_limit_check(HD_LIMIT_NESTING, depth, "lists of layers are nested too deeply", err));

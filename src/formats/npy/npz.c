@@ -5,8 +5,8 @@
 #include <zip.h>
 
 #include "base/error.h"
-#include "base/limit.h"
 #include "base/file.h"
+#include "base/limit.h"
 #include "base/memory.h"
 #include "formats/npy/npy.h"
 

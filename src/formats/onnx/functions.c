@@ -92,7 +92,8 @@ static onnx_attributes actual_attributes(inliner *in, const scope *s, const onnx
 static const char *key_of(inliner *in, const char *name, const char *domain, const char *overload) {
     name = onnx_text(name), domain = onnx_text(domain);
     in->key.size = 0;
-    hd_buffer_printf(&in->key, "%zu,%zu,%s%s%s", strlen(name), strlen(domain), name, domain, onnx_text(overload));
+    hd_buffer_printf(&in->key, "%zu,%zu,%s%s%s", strlen(name), strlen(domain), name, domain,
+                     onnx_text(overload));
     in->failed |= in->key.failed;
     return hd_buffer_text(&in->key);
 }
