@@ -18,6 +18,7 @@ compile = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS) >/dev/null 
           cmake --build $(1) --parallel $(JOBS) $(if $(3),--target $(3))
 
 .PHONY: all demo test test-sanitized test-threads test-emulated test-conformance test-wheel test-full lint format \
+        fuzz test-damaged bench-loading \
         jar demo-clojure test-clojure acceptance-cortex ptx test-ptx test-cuda test-oclgrind test-opencl install uninstall deb wheel test-abi abi-baseline test-install \
         bench bench-eager bench-resources bench-caffe bench-chainer bench-sim bench-ranks acceptance acceptance-caffe expected-chainer clean
 
@@ -89,6 +90,21 @@ test-wheel:
 	$(ENVIRONMENTS)/wheel/bin/pip install --quiet --disable-pip-version-check --force-reinstall --no-deps \
 	    --no-build-isolation -C build-dir=$(BUILD)-wheel .
 	$(ENVIRONMENTS)/wheel/bin/python -m pytest -q -p no:cacheprovider tests/python
+
+# ARGS go to the script. See docs/fuzzing.md.
+fuzz: all
+	@tools/packages test fuzz
+	@$(call compile,$(BUILD)-fuzz,-DHARDY_TESTS=ON -DCMAKE_C_COMPILER=clang-14 \
+	    -DHARDY_SANITIZE=address$(COMMA)undefined$(COMMA)fuzzer-no-link,fuzzer)
+	$$(tools/find-python) -B tests/fuzz/campaign.py --fuzzer $(BUILD)-fuzz/tests/fuzzer --hardy $(BUILD)/hardy \
+	    --folder $(ENVIRONMENTS)/fuzz $(ARGS)
+
+# The real models are other people's data, kept outside.
+SHARED ?= ../shared
+test-damaged: all
+	@tools/packages test
+	$(if $(wildcard $(SHARED)/models),$$(tools/find-python) -B tests/conformance/damaged_models.py $(SHARED) \
+	    --hardy $(BUILD)/hardy $(ARGS),@echo "There is no $(SHARED)/models to damage.")
 
 # Renews src/gpu/ptx from the kernel files.
 ptx:
@@ -170,7 +186,7 @@ acceptance-cortex: all
 	@tools/environment $(ENVIRONMENTS)/peers bench/requirements.txt
 	$(ENVIRONMENTS)/peers/bin/python -B tests/conformance/cortex_onnx.py --hardy $(BUILD)/hardy $(ARGS)
 
-test-full: test test-clojure test-abi test-ptx test-cuda test-oclgrind test-opencl test-wheel test-conformance test-sanitized test-threads test-emulated
+test-full: test test-damaged test-clojure test-abi test-ptx test-cuda test-oclgrind test-opencl test-wheel test-conformance test-sanitized test-threads test-emulated
 
 lint:
 	@tools/packages build test lint
@@ -227,6 +243,11 @@ bench-ranks:
 	@$(call compile,$(BUILD),,hardy_cli)
 	$$(tools/find-python) -B bench/ranks.py --hardy $(BUILD)/hardy $(ARGS)
 
+# Each reader on a file of the usual size, and on one ten times as large.
+bench-loading: all
+	@tools/packages test time
+	$$(tools/find-python) -B bench/loading.py --hardy $(BUILD)/hardy $(ARGS)
+
 # Renews what tests/python/test_programs.py expects, and the list of names, from Chainer itself.
 expected-chainer:
 	@tools/environment $(ENVIRONMENTS)/chainer-bench bench/chainer-requirements.txt
@@ -236,6 +257,6 @@ expected-chainer:
 	$(ENVIRONMENTS)/chainer-bench/bin/python tools/chainer_coverage.py --list > tools/chainer_names.txt
 
 clean:
-	rm -rf $(BUILD) $(addprefix $(BUILD)-,sanitized threads avx512 neon wheel)
+	rm -rf $(BUILD) $(addprefix $(BUILD)-,fuzz sanitized threads avx512 neon wheel)
 
 COMMA := ,

@@ -32,3 +32,4 @@ if(HARDY_PYTHON)
 endif()
 
 include(gpu/doubles.cmake)
+include(fuzz/fuzz.cmake)

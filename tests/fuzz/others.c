@@ -1,0 +1,175 @@
+/* Targets for protocol buffers, circuits, logs, volumes and the detector's files. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "formats/caffe/schema.h"
+#include "formats/onnx/schema.h"
+#include "fuzz/targets.h"
+#include "sim/selector.h"
+
+static char *encode(const hd_pb_message *table, const void *message, size_t *size) {
+    char *bytes;
+    FILE *stream = open_memstream(&bytes, size);
+    hd_pb_encode(table, message, stream);
+    fclose(stream);
+    if (*size != hd_pb_encoded_size(table, message))
+        broken("a message is as long as was foretold");
+    return bytes;
+}
+
+static void *blank(const hd_pb_message *table, hd_arena *arena) {
+    return table->defaults ? hd_arena_copy(arena, table->defaults, 1, table->size)
+                           : hd_arena_alloc(arena, 1, table->size);
+}
+
+/* Reads the text if there is one, and else the bytes. */
+static hd_status read_message(const hd_pb_message *table, const char *text, part bytes, hd_error **err) {
+    hd_arena arena = {0};
+    void *first = blank(table, &arena), *second = blank(table, &arena);
+    hd_status status = text ? hd_pb_parse(table, text, "text", &arena, first, err)
+                            : hd_pb_decode(table, bytes.data, bytes.size, &arena, first, err);
+    if (status == HD_OK) {
+        size_t size, size_again;
+        char *once = encode(table, first, &size);
+        if (hd_pb_decode(table, once, size, &arena, second, NULL) != HD_OK)
+            broken("what is encoded can be decoded");
+        char *again = encode(table, second, &size_again);
+        if (size != size_again || memcmp(once, again, size) != 0)
+            broken("a message outlasts encoding and decoding");
+        free(once);
+        free(again);
+    }
+    hd_arena_free(&arena);
+    return status;
+}
+
+hd_status fuzz_protobuf(hd_context *context, const part parts[], hd_error **err) {
+    (void)context;
+    if (read_message(&caffe_net_table, NULL, parts[0], NULL) == HD_OK)
+        return HD_OK;
+    return read_message(&hd_onnx_model_table, NULL, parts[0], err);
+}
+
+hd_status fuzz_prototext(hd_context *context, const part parts[], hd_error **err) {
+    (void)context;
+    char *text = text_of(parts[0]);
+    hd_status status = read_message(&caffe_net_table, text, parts[0], NULL);
+    if (status != HD_OK)
+        status = read_message(&caffe_solver_table, text, parts[0], err);
+    free(text);
+    return status;
+}
+
+hd_status fuzz_selector(hd_context *context, const part parts[], hd_error **err) {
+    (void)context;
+    char *text = text_of(parts[0]);
+    hd_selection selection = {0};
+    hd_status status = hd_select(text, &selection, err);
+    const char *id = selection.text.data;
+    for (int64_t i = 0; status == HD_OK && i < selection.count; i++, id = hd_selection_next(id)) {
+        hd_id_matches(selection.text.data, id);
+        if (!hd_is_open_id(id) && !hd_id_matches(id, id))
+            broken("an identifier matches itself");
+    }
+    hd_buffer_free(&selection.text);
+    free(text);
+    return status;
+}
+
+/* An LPU, and perhaps another with a pattern. */
+static hd_status run_circuit(hd_sim *sim, const part parts[], hd_error **err) {
+    HD_TRY(hd_sim_load_lpu(sim, "a", put("a.gexf", parts[0]), err));
+    if (parts[1].size > 0)
+        HD_TRY(hd_sim_load_lpu(sim, "b", put("b.gexf", parts[1]), err));
+    if (parts[2].size > 0)
+        HD_TRY(hd_sim_load_pattern(sim, put("pattern", parts[2]), err));
+    return hd_sim_run(sim, 20, NULL, err);
+}
+
+hd_status fuzz_gexf(hd_context *context, const part parts[], hd_error **err) {
+    hd_sim *sim;
+    assert_ok(hd_sim_create(context, 1e-4, &sim, ERR));
+    hd_status status = run_circuit(sim, parts, err);
+    hd_sim_release(sim);
+    return status;
+}
+
+hd_status fuzz_log(hd_context *context, const part parts[], hd_error **err) {
+    (void)context;
+    hd_diagnosis *diagnosis;
+    HD_TRY(hd_diagnose_log(put("log", parts[0]), &diagnosis, err));
+    hd_finding finding = {.struct_size = sizeof finding};
+    for (size_t i = 0; i < hd_diagnosis_finding_count(diagnosis); i++)
+        if (hd_diagnosis_get_finding(diagnosis, i, &finding, NULL) != HD_OK || strchr(finding.evidence, '\x1b'))
+            broken("a finding is safe to print");
+    hd_diagnosis_release(diagnosis);
+    return HD_OK;
+}
+
+/* A volume of either format, and the voxels that a header may name. */
+hd_status fuzz_metaimage(hd_context *context, const part parts[], hd_error **err) {
+    (void)context;
+    hd_volume *volume;
+    put("a.raw", parts[1]);
+    HD_TRY(hd_volume_load(put("a.mhd", parts[0]), &volume, err));
+    hd_volume_save(volume, "copy.mha", NULL);
+    hd_volume_save(volume, "copy.nii", NULL);
+    hd_volume_release(volume);
+    return HD_OK;
+}
+
+static hd_status cut_chips(const hd_detector *detector, const hd_scenes *scenes, hd_error **err) {
+    hd_tensor *chips;
+    HD_TRY(hd_detector_cut_chips(detector, scenes, 0, NULL, 1, &chips, err));
+    hd_tensor_release(chips);
+    return HD_OK;
+}
+
+static hd_status score(hd_scenes *scenes, part found, hd_error **err) {
+    hd_scenes_info info = {.struct_size = sizeof info};
+    hd_results *results;
+    HD_TRY(hd_scenes_describe(scenes, &info, err));
+    HD_TRY(hd_results_create(scenes, &results, err));
+    hd_precision *scores = calloc(info.class_count + 1, sizeof *scores);
+    hd_status status = scores ? hd_results_load(results, put("results.json", found), err) : hd_fail_memory(err);
+    if (status == HD_OK) {
+        scores->struct_size = sizeof *scores;
+        status = hd_results_score(results, scores, info.class_count, err);
+    }
+    free(scores);
+    hd_results_release(results);
+    return status;
+}
+
+/* The settings may be NULL, and the results empty. */
+static hd_status use_scenes(hd_context *context, const char *config, const char *path, part found,
+                            hd_error **err) {
+    hd_detector *detector;
+    hd_scenes *scenes;
+    HD_TRY(hd_detector_create(context, &(hd_detector_options){sizeof(hd_detector_options), .config = config},
+                              &detector, err));
+    hd_status status = hd_scenes_open(context, path, NULL, &scenes, err);
+    if (status == HD_OK)
+        status = cut_chips(detector, scenes, err);
+    if (status == HD_OK && found.size > 0)
+        status = score(scenes, found, err);
+    hd_scenes_release(scenes);
+    hd_detector_release(detector);
+    return status;
+}
+
+hd_status fuzz_yaml(hd_context *context, const part parts[], hd_error **err) {
+    put_text("voc/Annotations/a.xml",
+             "<annotation><filename>a.png</filename><object><name>cell</name><bndbox><xmin>2</xmin>"
+             "<ymin>2</ymin><xmax>9</xmax><ymax>7</ymax></bndbox></object></annotation>");
+    return use_scenes(context, put("settings.yml", parts[0]), "voc", (part){0}, err);
+}
+
+hd_status fuzz_coco(hd_context *context, const part parts[], hd_error **err) {
+    return use_scenes(context, NULL, put("./instances_train.json", parts[0]), parts[1], err);
+}
+
+hd_status fuzz_voc(hd_context *context, const part parts[], hd_error **err) {
+    put("voc/Annotations/a.xml", parts[0]);
+    return use_scenes(context, NULL, "voc", parts[1], err);
+}
