@@ -3,6 +3,7 @@ BUILD ?= build
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 FASHION ?= /usr/share/datasets/fashion-mnist
 CMAKE_FLAGS ?=
+MXNET_MODELS ?= ../shared/models/mxnet
 PREFIX ?= /usr/local
 # Python tools and the peer frameworks live outside the checkout.
 ENVIRONMENTS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hardy
@@ -20,7 +21,7 @@ compile = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS) >/dev/null 
 .PHONY: all demo test test-sanitized test-threads test-emulated test-conformance test-wheel test-full lint format \
         fuzz test-damaged bench-loading \
         jar demo-clojure test-clojure acceptance-cortex ptx test-ptx test-cuda test-oclgrind test-opencl install uninstall deb wheel test-abi abi-baseline test-install \
-        bench bench-eager bench-resources bench-caffe bench-chainer bench-sim bench-ranks acceptance acceptance-caffe expected-chainer clean
+        bench bench-eager bench-resources bench-caffe bench-chainer bench-sim bench-ranks acceptance acceptance-caffe acceptance-mxnet bench-mxnet expected-chainer clean
 
 all:
 	@$(call compile,$(BUILD))
@@ -222,6 +223,17 @@ bench-caffe:
 	@$(call compile,$(BUILD),,hardy_cli)
 	@$(if $(CAFFE),,tools/install-caffe $(ENVIRONMENTS)/caffe)
 	python3 bench/caffe.py --hardy $(BUILD)/hardy --caffe $(or $(CAFFE),$(ENVIRONMENTS)/caffe/bin/caffe) $(ARGS)
+
+# Results and speed beside MXNet 1.9.1, which needs Python 3.11 or older. MXNET_MODELS is a folder of real models.
+acceptance-mxnet: all
+	@tools/environment $(ENVIRONMENTS)/mxnet bench/mxnet-requirements.txt
+	$(ENVIRONMENTS)/mxnet/bin/python -B tests/conformance/mxnet_operators.py --hardy $(BUILD)/hardy $(ARGS)
+	$(if $(wildcard $(MXNET_MODELS)),$(ENVIRONMENTS)/mxnet/bin/python -B tests/conformance/mxnet_models.py \
+	    --hardy $(BUILD)/hardy $(MXNET_MODELS),@echo "There is no $(MXNET_MODELS), so no real model is compared.")
+
+bench-mxnet: all
+	@tools/environment $(ENVIRONMENTS)/mxnet bench/mxnet-requirements.txt
+	$(ENVIRONMENTS)/mxnet/bin/python -B bench/mxnet.py --hardy $(BUILD)/hardy $(MXNET_MODELS) $(ARGS)
 
 # The same script under Chainer and under Hardy. Chainer needs Python 3.11 or older.
 bench-chainer:
