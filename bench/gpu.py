@@ -1,8 +1,8 @@
 """Builds Hardy's engine, runs its self-test, and times networks beside PyTorch on the same GPU, in ten minutes.
 
-The build needs a C compiler and CMake, and no library or network. The timings need PyTorch, torchvision and onnx
-in this Python. Both sides compute in float32 with TF32 off, take the input from the host's memory in each step,
-and bring the result back. PyTorch picks its algorithms by timing them, and gets the better of its two layouts.
+The build needs a C compiler and CMake, and no library or network. The timings need PyTorch, torchvision and
+onnx in this Python. Both sides compute in float32 with TF32 off, take each step's input from the host, and
+bring the result back. PyTorch picks its algorithms by timing them, and gets the better of its two layouts.
 """
 
 import argparse
@@ -54,7 +54,7 @@ def describe_pytorch() -> tuple[str, str, str]:
 
 
 def time_pytorch(row: Row, device: str, seconds: float, folder: Path) -> tuple[Path, float]:
-    """Leaves the input and the result in the folder. Gives the exported model and the milliseconds of a step."""
+    """Leaves the input and the result in the folder. Gives the exported model and a step's milliseconds."""
     import peers
     import torch
 
@@ -74,8 +74,7 @@ def time_hardy(command: list[object], settings: dict[str, str], folder: Path) ->
     import numpy as np
 
     words = [str(word) for word in command]
-    done = subprocess.run(words, env=os.environ | settings, check=True, stdout=subprocess.PIPE, text=True)
-    ms, *fallbacks = done.stdout.split()
+    ms, *fallbacks = subprocess.check_output(words, env=os.environ | settings, text=True, timeout=120).split()
     got, wanted = (np.fromfile(folder / name, np.float32) for name in ("got", "wanted"))
     # A fast wrong answer is no result. A loss is the mean of outputs that mostly cancel.
     if not np.abs(got - wanted).max() <= 1e-3 * max(np.abs(wanted).max(), 0.01 if got.size == 1 else 0):
@@ -90,7 +89,14 @@ def measure(options: argparse.Namespace, engine: Path, row: Row, device: str, cu
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         model, theirs = timing.in_fresh_process(time_pytorch, row, device, options.seconds, folder)
-        command = [engine, "train" if row[2] else "run", model, folder / "input", folder / "got", options.seconds]
+        command = [
+            engine,
+            "train" if row[2] else "run",
+            model,
+            folder / "input",
+            folder / "got",
+            options.seconds,
+        ]
         libraries = ["0", cudnn] if cudnn else ["0"]
         return [theirs, *(time_hardy(command, {"HARDY_CUDNN": library}, folder) for library in libraries)]
 
@@ -105,13 +111,13 @@ def compare(options: argparse.Namespace, engine: Path, device: str, cudnn: str) 
             continue
         try:
             theirs, *ours = measure(options, engine, row, device, cudnn)
-        except (subprocess.CalledProcessError, ValueError) as failure:
+        except (subprocess.SubprocessError, RuntimeError, ValueError) as failure:
             print(title, f"FAILED: {failure} |")
             passed = False
             continue
         ratios.append([theirs / ms for ms in ours])
         print(title, f"{theirs:.2f} |", *(f"{ms:.2f} | {theirs / ms:.2f} |" for ms in ours))
-    means = [f"{statistics.geometric_mean(column):.2f}" for column in zip(*ratios)]
+    means = [f"{statistics.geometric_mean(column):.2f}" for column in zip(*ratios, strict=True)]
     print(f"\nGeometric mean of the ratios: {', and with cuDNN '.join(means)}")
     return passed
 

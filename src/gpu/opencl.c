@@ -185,6 +185,12 @@ static void close_driver(hd_driver *driver) {
     hd_free(self);
 }
 
+/* A simulator claims to be of every type. */
+static bool is_gpu(const opencl *self, hd_cl_device device) {
+    return (number_of(self, device, CL_DEVICE_TYPE) & (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_GPU)) ==
+           CL_DEVICE_TYPE_GPU;
+}
+
 /* 0 for a device that cannot run the kernels. A card of its own beats a GPU in the processor, which beats a
  * CPU. */
 static int merit_of(const opencl *self, hd_cl_device device) {
@@ -194,7 +200,7 @@ static int merit_of(const opencl *self, hd_cl_device device) {
         number_of(self, device, CL_DEVICE_MAX_WORK_GROUP_SIZE) < HD_GPU_MOST_THREADS ||
         number_of(self, device, CL_DEVICE_LOCAL_MEM_SIZE) < HD_GPU_MOST_SHARED_BYTES)
         return 0;
-    if (!(number_of(self, device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU))
+    if (!is_gpu(self, device))
         return 1;
     return number_of(self, device, CL_DEVICE_HOST_UNIFIED_MEMORY) ? 2 : 3;
 }
@@ -235,7 +241,7 @@ static hd_status start(opencl *self, hd_gpu *gpu, hd_error **err) {
     char name[1024] = "";
     self->cl.GetDeviceInfo(self->device, CL_DEVICE_NAME, sizeof name - 1, name, NULL);
     snprintf(gpu->name, sizeof gpu->name, "%.127s", name);
-    gpu->is_gpu = number_of(self, self->device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU;
+    gpu->is_gpu = is_gpu(self, self->device);
     gpu->has_doubles = number_of(self, self->device, CL_DEVICE_DOUBLE_FP_CONFIG) != 0;
     gpu->compute_units = (int)number_of(self, self->device, CL_DEVICE_MAX_COMPUTE_UNITS);
     gpu->memory_bytes = (int64_t)number_of(self, self->device, CL_DEVICE_GLOBAL_MEM_SIZE);

@@ -21,6 +21,7 @@ typedef struct _cl_event *hd_cl_event;
     X(OUT_OF_RESOURCES, -5)                                                                                    \
     X(OUT_OF_HOST_MEMORY, -6)                                                                                  \
     X(INVALID_BUFFER_SIZE, -61)                                                                                \
+    X(DEVICE_TYPE_CPU, 2)                                                                                      \
     X(DEVICE_TYPE_GPU, 4)                                                                                      \
     X(DEVICE_TYPE, 0x1000)                                                                                     \
     X(DEVICE_MAX_COMPUTE_UNITS, 0x1002)                                                                        \

@@ -13,7 +13,20 @@ from conftest import PROGRAM, hardy, network, refusal, report
 
 DOUBLES = PROGRAM.parent / "tests" / "doubles"
 Inject = Callable[..., None]
-TRAIN = ["train", "cnn.json", "--data", "data.npz", "--steps", 6, "--batch", 6, "--optimizer", "sgd", "--lr", 0.1]
+TRAIN = [
+    "train",
+    "cnn.json",
+    "--data",
+    "data.npz",
+    "--steps",
+    6,
+    "--batch",
+    6,
+    "--optimizer",
+    "sgd",
+    "--lr",
+    0.1,
+]
 RUN = ["bench", "cnn.json", "--runs", 1, "--json"]
 
 
@@ -27,7 +40,9 @@ def inject(monkeypatch: pytest.MonkeyPatch) -> Inject:
     Path("no-drivers").mkdir()
     conv = {"type": "conv", "channels": 4, "kernel": 3, "pad": 1}
     pool = {"type": "max_pool", "kernel": 2}
-    network("cnn.json", [1, 6, 6], conv, "batch_norm", "relu", pool, conv, "relu", {"type": "linear", "units": 3})
+    network(
+        "cnn.json", [1, 6, 6], conv, "batch_norm", "relu", pool, conv, "relu", {"type": "linear", "units": 3}
+    )
 
     def set_faults(faults: str, *, cudnn: bool = False) -> None:
         monkeypatch.setenv("HARDY_DOUBLE", faults)
@@ -121,6 +136,20 @@ def test_a_missing_gpu_is_mentioned_only_to_those_who_ask(monkeypatch: pytest.Mo
     assert json.loads(done.stdout)["device"] == "cpu"
 
 
+def test_opencl_on_a_gpu_is_the_next_choice(inject: Inject, monkeypatch: pytest.MonkeyPatch) -> None:
+    real = [*Path("/usr/lib").glob("*/libOpenCL.so.1")]
+    if not real or not Path("/etc/OpenCL/vendors/pocl.icd").exists():
+        pytest.skip("it needs PoCL")
+    shutil.copy("/etc/OpenCL/vendors/pocl.icd", "no-drivers")
+    monkeypatch.setenv("HARDY_REAL_OPENCL", str(real[0]))
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{DOUBLES / 'cuda'}:{DOUBLES / 'OpenCL'}")
+    inject("init=803")
+    done = hardy("bench", network("relu.json", [3], "relu"), "--runs", 1, "--json")
+    (line,) = done.stderr.splitlines()
+    assert re.search("using OpenCL on .*, not CUDA: libcuda.so.1 does not match", line)
+    assert json.loads(done.stdout)["device"] == "opencl"
+
+
 def test_commands_that_compute_nothing_leave_the_driver_alone(inject: Inject) -> None:
     inject("crash")
     assert hardy("info", "cnn.json").stderr == ""
@@ -130,7 +159,9 @@ def test_commands_that_compute_nothing_leave_the_driver_alone(inject: Inject) ->
 @pytest.mark.parametrize("options", [[], ["--train"]])
 def test_lack_of_memory_names_a_batch_that_fits(options: list[str], inject: Inject) -> None:
     inject(f"memory={3 << 20}")
-    wide = network("wide.json", [1, 16, 16], {"type": "linear", "units": 256}, "relu", {"type": "linear", "units": 2})
+    wide = network(
+        "wide.json", [1, 16, 16], {"type": "linear", "units": 256}, "relu", {"type": "linear", "units": 2}
+    )
     bench = ["bench", wide, "--device", "cuda", "--runs", 1, *options, "--batch"]
     message = refusal(*bench, 20000)
     found = re.search(r"out of memory on .*: [\d.]+ MiB more is needed, .* a batch of (\d+) would fit", message)
@@ -173,8 +204,12 @@ def test_a_faulty_cudnn_costs_one_line(faults: str, words: str, inject: Inject) 
     assert_as_on_the_cpu(weights)
 
 
-@pytest.mark.parametrize(("library", "words"), [("./none.so", "No such file"), ("libm.so.6", "cudnnGetVersion")])
-def test_a_library_that_is_no_cudnn_costs_one_line(library: str, words: str, monkeypatch: pytest.MonkeyPatch) -> None:
+@pytest.mark.parametrize(
+    ("library", "words"), [("./none.so", "No such file"), ("libm.so.6", "cudnnGetVersion")]
+)
+def test_a_library_that_is_no_cudnn_costs_one_line(
+    library: str, words: str, monkeypatch: pytest.MonkeyPatch
+) -> None:
     monkeypatch.setenv("HARDY_CUDNN", library)
     (line,) = hardy(*RUN, "--device", "cuda").stderr.splitlines()
     assert words in line
@@ -206,7 +241,9 @@ def test_without_a_gpu_the_self_test_checks_the_cpu() -> None:
 
 def test_nothing_links_to_a_vendor() -> None:
     for name in ["hardy", "hardy-probe", "libhardy.so"]:
-        listing = subprocess.run(["readelf", "-d", PROGRAM.with_name(name)], capture_output=True, text=True, check=True)
+        listing = subprocess.run(
+            ["readelf", "-d", PROGRAM.with_name(name)], capture_output=True, text=True, check=True
+        )
         needed = re.findall(r"\(NEEDED\).*\[(.*)\]", listing.stdout)
         assert "libc.so.6" in needed
         assert [library for library in needed if re.match(r"lib(cu(?!rl)|nv|nccl|OpenCL|pocl)", library)] == []

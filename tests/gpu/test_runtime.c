@@ -43,11 +43,21 @@ static void wrong_launches_are_refused(void **state) {
     hd_device_release(&gpu->device);
 }
 
+static void a_device_without_doubles_loads_no_program_that_has_them(void **state) {
+    (void)state;
+    hd_gpu *gpu = test_gpu();
+    hd_gpu_kernel *kernel;
+    gpu->has_doubles = false;
+    assert_refused(hd_gpu_find(gpu, "circuit", "advance_cells", &kernel, ERR), HD_E_UNSUPPORTED, "no float64");
+    hd_device_release(&gpu->device);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(a_kernel_gives_exact_results),
         TEST(bytes_are_copied_and_cleared_in_order),
         TEST(wrong_launches_are_refused),
+        TEST(a_device_without_doubles_loads_no_program_that_has_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -10,7 +10,7 @@ typedef struct cudnnTensorStruct *hd_cudnn_tensor;
 typedef struct cudnnFilterStruct *hd_cudnn_filter;
 typedef struct cudnnConvolutionStruct *hd_cudnn_convolution;
 
-typedef struct hd_cudnn_rating {
+typedef struct hd_cudnn_rating { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     unsigned algo, status;
     float time;
     size_t memory;

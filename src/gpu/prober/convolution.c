@@ -81,12 +81,12 @@ static void run_pass(hd_cudnn_calls *calls, hd_cudnn_part result) {
 }
 
 void try_convolution(void) {
+    size_t (*get_version)(void) = function("cudnnGetVersion");
+    record("version %zu 0", get_version());
     hd_cudnn_calls calls = {0};
     for (size_t i = 0; i < HD_COUNT(hd_cudnn_names); i++) {
         void *address = function(hd_cudnn_names[i]);
         memcpy((char *)&calls.api + i * sizeof address, &address, sizeof address);
-        if (i == 0)
-            record("version %zu 0", calls.api.GetVersion());
     }
     start_cuda();
     unsigned status = hd_cudnn_open(&calls);

@@ -8,7 +8,7 @@
 
 bool decode_type(const char *word, type *out) {
     char *end;
-    *out = (type){word[0], word[0] ? (int)strtol(word + 1, &end, 10) : 0};
+    *out = (type){word[0], (int)strtol(word + (word[0] != '\0'), &end, 10)};
     if (strcmp(word, "pred") == 0)
         return (out->bits = 1);
     bool is_wide = out->bits == 32 || out->bits == 64, is_narrow = out->bits == 8 || out->bits == 16;
@@ -57,7 +57,8 @@ static bool decode_modifier(const char *word, instruction *i) {
                      {"to", 0},
                      {"nc", 0},
                      {"uni", 0},
-                     {"sync", 0}, {"volatile", 0}};
+                     {"sync", 0},
+                     {"volatile", 0}};
     for (size_t m = 0; m < COUNT(modifiers); m++)
         if (strcmp(word, modifiers[m].name) == 0) {
             i->modes |= modifiers[m].modes;

@@ -114,7 +114,7 @@ static bool run_block(block *b) {
 static lane_values *registers_for(const kernel *k) {
     static lane_values *registers;
     static int capacity;
-    if (k->register_count > capacity) {
+    if (!registers || k->register_count > capacity) {
         free(registers);
         capacity = k->register_count;
         registers = zeroed((size_t)capacity * sizeof *registers);
