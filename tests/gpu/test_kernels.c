@@ -90,14 +90,22 @@ static void long_folds_are_cut_into_parts(void **state) {
 static void normalisation_keeps_a_small_variance_beside_a_large_mean(void **state) {
     (void)state;
     shared_gpu_context();
-    int64_t places = is_brief ? 1100 : 9001;
+    int64_t places = is_brief ? 4100 : 9001;
     check_within(1e-4, &hd_op_batch_moments, NULL, 2, TENSORS(shifted(FLOATS(2, 4, places), 1000)));
-    CHECK(fused_batch_norm_grad, NULL, 3, FLOATS(2, 4, places), FLOATS(2, 4, places), FLOATS(4), FLOATS(4),
-          shifted(FLOATS(4), 2), FLOATS(2, 4, places));
+    int64_t some = is_brief ? 300 : places;
+    CHECK(fused_batch_norm_grad, NULL, 3, FLOATS(2, 4, some), FLOATS(2, 4, some), FLOATS(4), FLOATS(4),
+          shifted(FLOATS(4), 2), FLOATS(2, 4, some));
     CHECK(fused_scale, HD_ATTRS(HD_REAL("low", 0)), 1, FLOATS(2, 8, 70), FLOATS(8), FLOATS(8),
           FLOATS(2, 8, 70));
+    const hd_attr *eight = HD_ATTRS(HD_INT("num_groups", 8));
+    int64_t few = is_brief ? 5 : places;
+    CHECK(group_normalize, eight, 1, FLOATS(3, 8, few), FLOATS(8), FLOATS(8));
+    CHECK(group_normalize_grad, eight, 3, FLOATS(3, 8, few), FLOATS(8), FLOATS(3, 8, few));
+    CHECK(fused_batch_norm_grad, NULL, 3, FLOATS(2, 12, few), FLOATS(2, 12, few), FLOATS(12), FLOATS(12),
+          shifted(FLOATS(12), 2), FLOATS(12), FLOATS(12));
     if (is_brief)
         return;
+    CHECK(batch_moments, NULL, 2, shifted(FLOATS(3, 260, 70), 1));
     const hd_attr *two = HD_ATTRS(HD_INT("num_groups", 2));
     CHECK(group_normalize, two, 1, FLOATS(2, 6, places), FLOATS(6), FLOATS(6));
     CHECK(group_normalize_grad, two, 3, FLOATS(2, 6, places), FLOATS(6), FLOATS(2, 6, places));

@@ -1,4 +1,5 @@
-/* Batch, group and local response normalisation, and a scale and a bias by channel. */
+/* Batch, group and local response normalisation, and a scale and a bias by channel. channel_norm.cl is faster
+ * where it applies. */
 #include "gpu/kernels/prelude.h"
 
 #include "gpu/kernels/finish.h"
@@ -65,24 +66,10 @@ FUNCTION int moments_of(const hd_norm_args *a, int at, int channel) {
     return divide(at, a->by_sample) * a->moments_a_sample + divide(channel, a->by_group);
 }
 
-/* Computes all of a thread's elements before it stores one, so that their loads overlap. */
-#define SET_EACH(a, to, at, result)                                                                            \
-    float results[HD_NORM_EACH];                                                                               \
-    UNROLL                                                                                                     \
-    for (int i = 0; i < HD_NORM_EACH; i++) {                                                                   \
-        int at = (BLOCK_X * HD_NORM_EACH + i) * HD_BLOCK + THREAD;                                             \
-        results[i] = at < (a).count ? (result) : 0.0f;                                                         \
-    }                                                                                                          \
-    UNROLL                                                                                                     \
-    for (int i = 0; i < HD_NORM_EACH; i++) {                                                                   \
-        int at = (BLOCK_X * HD_NORM_EACH + i) * HD_BLOCK + THREAD;                                             \
-        if (at < (a).count)                                                                                    \
-            (to)[at] = results[i];                                                                             \
-    }
-
 KERNEL(HD_BLOCK) finish_elements(BUFFER(y), BUFFER(x), FINISH_BUFFERS, hd_norm_args a) {
     finish f = FINISH_OF(a);
-    SET_EACH(a, AT(float, y), at, finish_one(&f, AT(const float, x)[at], at, channel_of(&a, at)))
+    if (INDEX < a.count)
+        AT(float, y)[INDEX] = finish_one(&f, AT(const float, x)[INDEX], INDEX, channel_of(&a, INDEX));
 }
 
 /* The same for a channel-last tensor whose channels come in aligned quads. */
@@ -90,7 +77,7 @@ KERNEL(HD_BLOCK) finish_quads(BUFFER(y), BUFFER(x), FINISH_BUFFERS, hd_norm_args
     finish f = FINISH_OF(a);
     if (INDEX < a.count / 4)
         AT(float4, y)
-        [INDEX] = finish_four(&f, AT(const float4, x)[INDEX], 4 * INDEX, channel_of(&a, 4 * INDEX));
+    [INDEX] = finish_four(&f, AT(const float4, x)[INDEX], 4 * INDEX, channel_of(&a, 4 * INDEX));
 }
 
 #define NORM_BUFFERS BUFFER(x), BUFFER(scale), BUFFER(means), BUFFER(variances)
@@ -124,7 +111,8 @@ FUNCTION float normalized(const norm *n, GLOBAL const float *bias, int at) {
 
 KERNEL(HD_BLOCK) normalize_forward(BUFFER(y), NORM_BUFFERS, BUFFER(bias), hd_norm_args a) {
     norm n = NORM_OF(a);
-    SET_EACH(a, AT(float, y), at, normalized(&n, AT(const float, bias), at))
+    if (INDEX < a.count)
+        AT(float, y)[INDEX] = normalized(&n, AT(const float, bias), INDEX);
 }
 
 /* dY may have to pass through a ReLU, whose input is `gate`, or else X * gate + offset by channel. */
@@ -151,7 +139,7 @@ normalize_sums(BUFFER(along_z), BUFFER(sums), NORM_BUFFERS, UPSTREAM_BUFFERS, hd
     upstream u = UPSTREAM;
     lane l = lane_of(&fold);
     float along_z = 0.0f, sum = 0.0f;
-    UNROLL_BY_FOUR
+    NO_UNROLL
     FOR_EACH_OF_LANE(l, i) {
         int at = element_at(&fold, &l, i);
         standard s = standardize(&n, at);
@@ -181,8 +169,9 @@ normalize_backward(BUFFER(dx), BUFFER(along_z), BUFFER(sums), NORM_BUFFERS, UPST
                    int32_t are_scaled) {
     norm n = NORM_OF(a);
     upstream u = UPSTREAM;
-    SET_EACH(a, AT(float, dx), at,
-             input_gradient(&n, &u, AT(const float, along_z), AT(const float, sums), are_scaled, at))
+    if (INDEX < a.count)
+        AT(float, dx)
+        [INDEX] = input_gradient(&n, &u, AT(const float, along_z), AT(const float, sums), are_scaled, INDEX);
 }
 
 /* The sum of `values`, or of their squares, from `below` channels under this thread's to `above` over it. */
@@ -210,6 +199,6 @@ KERNEL(HD_BLOCK) respond_locally(BUFFER(y), BUFFER(pulls), BUFFER(x), BUFFER(v),
 KERNEL(HD_BLOCK) subtract_pulls(BUFFER(dx), BUFFER(pulls), BUFFER(x), hd_response_args a) {
     if (INDEX < a.count)
         AT(float, dx)
-        [INDEX] -= 2.0f * a.beta * a.factor * AT(const float, x)[INDEX] *
-                   sum_nearby(&a, AT(const float, pulls), a.after, a.before, 0);
+    [INDEX] -= 2.0f * a.beta * a.factor * AT(const float, x)[INDEX] *
+               sum_nearby(&a, AT(const float, pulls), a.after, a.before, 0);
 }

@@ -4,8 +4,6 @@
 
 #include "gpu/kernels/index.h"
 
-#define HD_NORM_EACH 4 /* elements for a thread */
-
 /* A dense tensor, channel-last or in C order, whose elements each have a channel and a set of moments. Those
  * are the channel's in batch norm, and those of the sample's group in group norm. */
 typedef struct hd_norm_args {

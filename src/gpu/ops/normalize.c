@@ -32,10 +32,6 @@ static hd_norm_args arguments_of(const geometry *g, double epsilon) {
                           .share = 1 / (float)(g->groups ? sample / g->groups : g->samples * g->places)};
 }
 
-static hd_gpu_grid grid_of(const hd_norm_args *args) {
-    return hd_gpu_each(hd_ceil_div(args->count, HD_NORM_EACH));
-}
-
 static hd_gpu_folding fold_to_channels(const geometry *g) {
     hd_gpu_walk kept = {0}, folded = {0};
     HD_WALK_ADD(&kept, g->channels, g->channel_stride, 1);
@@ -44,7 +40,9 @@ static hd_gpu_folding fold_to_channels(const geometry *g) {
     return hd_gpu_plan_fold(&kept, &folded, true);
 }
 
-static hd_gpu_folding fold_to_groups(const geometry *g) {
+static hd_gpu_folding fold_to_moments(const geometry *g) {
+    if (!g->groups)
+        return fold_to_channels(g);
     int64_t members = g->channels / g->groups;
     hd_gpu_walk kept = {0}, folded = {0};
     HD_WALK_ADD(&kept, g->groups, members * g->channel_stride, 1);
@@ -60,13 +58,60 @@ typedef struct pair {
     hd_gpu_arg first, second;
 } pair;
 
+typedef struct norm {
+    geometry g;
+    hd_norm_args args;
+    /* With quads, channel_norm.cl runs `quads`, and `fold` has its parts so that they can be joined as floats.
+     */
+    bool has_quads;
+    hd_gpu_folding fold, quads;
+    hd_gpu_arg x, scale, dy, gate, offset;
+    pair moments;
+} norm;
+
+#define NORM_ARGS(n) (n)->x, (n)->scale, (n)->moments.first, (n)->moments.second
+#define QUAD_ARGS(n) NORM_ARGS(n), HD_GPU_VALUE((n)->args), HD_GPU_VALUE((n)->quads.fold)
+#define UPSTREAM_ARGS(n) (n)->dy, (n)->gate, (n)->offset
+
+/* A plan moves its buffers only by multiples of a quad, so a rehearsal gets the same answer. */
+static bool all_begin_on_quads(const hd_call *call) {
+    bool aligned = true;
+    for (int i = 0; i < call->input_count; i++)
+        aligned &= call->in[i].offset % 4 == 0;
+    for (int i = 0; i < call->output_count; i++)
+        aligned &= call->out[i].offset % 4 == 0;
+    return aligned;
+}
+
+/* Batch norm is given its moments, as inputs 3 and 4. The scale follows X. */
+static norm norm_of(const hd_gpu_job *job, int x) {
+    const hd_operation *is = &job->call->is;
+    const hd_attr *groups = hd_attr_of(is, "num_groups"), *epsilon = hd_attr_of(is, "epsilon");
+    geometry g = geometry_of(&job->call->in[x], groups ? groups->integer : 0);
+    norm n = {g,
+              arguments_of(&g, epsilon ? epsilon->real : 0),
+              .fold = fold_to_moments(&g),
+              .x = hd_gpu_in(job, x),
+              .scale = hd_gpu_in(job, x + 1),
+              .moments = {hd_gpu_in(job, 3), hd_gpu_in(job, 4)}};
+    n.has_quads = g.channel_stride == 1 && g.channels % 4 == 0 && g.groups % g.channels == 0 &&
+                  all_begin_on_quads(job->call);
+    if (n.has_quads) {
+        n.quads =
+            fold_to_moments(&(geometry){g.samples, g.channels / 4, g.places, g.groups / 4, 1, g.channels / 4});
+        n.fold.grid.y = n.quads.grid.y;
+        n.fold.fold.part_size = n.quads.fold.part_size;
+    }
+    return n;
+}
+
+enum { NO_OUTPUT = 8 };
+
 /* The output, or else scratch. */
 static hd_gpu_arg room_for(hd_gpu_job *job, int output, const hd_gpu_folding *f) {
     return output < job->call->output_count ? hd_gpu_out(job, output)
                                             : hd_gpu_scratch(job, f->fold.kept, sizeof(float));
 }
-
-enum { NO_OUTPUT = 8 };
 
 static pair room_for_pair(hd_gpu_job *job, int first_output, const hd_gpu_folding *f) {
     hd_gpu_arg first = room_for(job, first_output, f);
@@ -78,79 +123,86 @@ static pair parts_for(hd_gpu_job *job, const hd_gpu_folding *f, pair results) {
     return (pair){first, hd_gpu_parts_for(job, f, results.second, sizeof(float))};
 }
 
-/* Of input 0. */
-static pair find_moments(hd_gpu_job *job, const hd_gpu_folding *f, int first_output) {
-    pair moments = room_for_pair(job, first_output, f), parts = parts_for(job, f, moments);
-    HD_GPU_RUN(job, "normalize", "find_moments", f->grid, parts.first, parts.second, hd_gpu_in(job, 0),
-               HD_GPU_VALUE(f->fold));
+static void find_moments(hd_gpu_job *job, norm *n, int first_output) {
+    const hd_gpu_folding *f = &n->fold;
+    n->moments = room_for_pair(job, first_output, f);
+    pair parts = parts_for(job, f, n->moments);
+    if (n->has_quads)
+        HD_GPU_RUN(job, "channel_norm", "moments_of_quads", n->quads.grid, parts.first, parts.second, n->x,
+                   HD_GPU_VALUE(n->quads.fold));
+    else
+        HD_GPU_RUN(job, "normalize", "find_moments", f->grid, parts.first, parts.second, n->x,
+                   HD_GPU_VALUE(f->fold));
     if (f->grid.y > 1) {
         hd_gpu_folding joining = hd_gpu_plan_joining(f);
-        HD_GPU_RUN(job, "normalize", "join_moments", joining.grid, moments.first, moments.second, parts.first,
-                   parts.second, HD_GPU_VALUE(joining.fold), HD_GPU_VALUE(f->fold.size),
+        HD_GPU_RUN(job, "normalize", "join_moments", joining.grid, n->moments.first, n->moments.second,
+                   parts.first, parts.second, HD_GPU_VALUE(joining.fold), HD_GPU_VALUE(f->fold.size),
                    HD_GPU_VALUE(f->fold.part_size));
     }
-    return moments;
 }
 
 static void batch_moments(hd_gpu_job *job) {
-    geometry g = geometry_of(&job->call->in[0], 0);
-    hd_gpu_folding f = fold_to_channels(&g);
-    find_moments(job, &f, 0);
-}
-
-typedef struct norm {
-    geometry g;
-    hd_norm_args args;
-    hd_gpu_arg x, scale;
-    pair moments;
-    hd_gpu_arg dy, gate, offset;
-} norm;
-
-#define NORM_ARGS(n) (n).x, (n).scale, (n).moments.first, (n).moments.second
-#define UPSTREAM_ARGS(n) (n).dy, (n).gate, (n).offset
-
-/* Batch norm is given its moments, as inputs 3 and 4. The scale follows X. */
-static norm norm_of(hd_gpu_job *job, int x, bool has_groups) {
-    const hd_operation *is = &job->call->is;
-    norm n = {geometry_of(&job->call->in[x], has_groups ? hd_int_attr(is, "num_groups") : 0),
-              .x = hd_gpu_in(job, x), .scale = hd_gpu_in(job, x + 1),
-              .moments = {hd_gpu_in(job, 3), hd_gpu_in(job, 4)}};
-    n.args = arguments_of(&n.g, hd_real_attr(is, "epsilon"));
-    if (has_groups) {
-        hd_gpu_folding f = fold_to_groups(&n.g);
-        n.moments = find_moments(job, &f, NO_OUTPUT);
-    }
-    return n;
+    norm n = norm_of(job, 0);
+    find_moments(job, &n, 0);
 }
 
 static void normalize(hd_gpu_job *job) {
-    norm n = norm_of(job, 0, job->call->is.op == &hd_op_group_normalize);
-    HD_GPU_RUN(job, "normalize", "normalize_forward", grid_of(&n.args), hd_gpu_out(job, 0), NORM_ARGS(n),
-               hd_gpu_in(job, 2), HD_GPU_VALUE(n.args));
+    norm n = norm_of(job, 0);
+    if (n.g.groups)
+        find_moments(job, &n, NO_OUTPUT);
+    if (n.has_quads)
+        HD_GPU_RUN(job, "channel_norm", "normalize_quads", n.quads.grid, hd_gpu_out(job, 0), hd_gpu_in(job, 2),
+                   QUAD_ARGS(&n));
+    else
+        HD_GPU_RUN(job, "normalize", "normalize_forward", hd_gpu_each(n.args.count), hd_gpu_out(job, 0),
+                   NORM_ARGS(&n), hd_gpu_in(job, 2), HD_GPU_VALUE(n.args));
 }
 
-/* By channel they are the gradients of the scale and the bias. By group they are scaled. */
-static pair sum_gradients(hd_gpu_job *job, const norm *n, int32_t by_group) {
-    hd_gpu_folding f = by_group ? fold_to_groups(&n->g) : fold_to_channels(&n->g);
-    pair sums = room_for_pair(job, by_group ? NO_OUTPUT : 1, &f), parts = parts_for(job, &f, sums);
-    HD_GPU_RUN(job, "normalize", "normalize_sums", f.grid, parts.first, parts.second, NORM_ARGS(*n),
-               UPSTREAM_ARGS(*n), HD_GPU_VALUE(n->args), HD_GPU_VALUE(f.fold), HD_GPU_VALUE(by_group));
-    hd_gpu_join_parts(job, &f, sums.first, parts.first, HD_FOLD_SUM);
-    hd_gpu_join_parts(job, &f, sums.second, parts.second, HD_FOLD_SUM);
+/* The sums of dY z and of dY, which by channel are the gradients of the scale and the bias. */
+static pair sum_gradients(hd_gpu_job *job, const norm *n, const hd_gpu_folding *f, int first_output,
+                          int32_t is_scaled) {
+    pair sums = room_for_pair(job, first_output, f), parts = parts_for(job, f, sums);
+    if (n->has_quads)
+        HD_GPU_RUN(job, "channel_norm", "sums_of_quads", n->quads.grid, parts.first, parts.second,
+                   UPSTREAM_ARGS(n), QUAD_ARGS(n));
+    else
+        HD_GPU_RUN(job, "normalize", "normalize_sums", f->grid, parts.first, parts.second, NORM_ARGS(n),
+                   UPSTREAM_ARGS(n), HD_GPU_VALUE(n->args), HD_GPU_VALUE(f->fold), HD_GPU_VALUE(is_scaled));
+    hd_gpu_join_parts(job, f, sums.first, parts.first, HD_FOLD_SUM);
+    hd_gpu_join_parts(job, f, sums.second, parts.second, HD_FOLD_SUM);
     return sums;
 }
 
+/* Instance norm's sums are by sample and channel, so those by channel need no second pass over the images. */
+static void sum_over_samples(hd_gpu_job *job, const geometry *g, pair sums) {
+    hd_gpu_folding f = fold_to_channels(&(geometry){g->samples, g->channels, 1, 0, 1, g->channels});
+    for (int i = 1; i < job->call->output_count; i++)
+        hd_gpu_fold(job, &f, hd_gpu_out(job, i), i == 1 ? sums.first : sums.second, HD_FOLD_SUM);
+}
+
 static void normalize_backward(hd_gpu_job *job) {
-    int32_t has_groups = job->call->is.op == &hd_op_group_normalize_grad;
-    norm n = norm_of(job, !has_groups, has_groups);
+    bool has_groups = job->call->is.op == &hd_op_group_normalize_grad;
+    norm n = norm_of(job, !has_groups);
     n.dy = hd_gpu_in(job, has_groups ? 2 : 0);
     n.gate = hd_gpu_in(job, 5);
     n.offset = hd_gpu_in(job, 6);
-    if (has_groups && job->call->output_count > 1)
-        sum_gradients(job, &n, false);
-    pair sums = sum_gradients(job, &n, has_groups);
-    HD_GPU_RUN(job, "normalize", "normalize_backward", grid_of(&n.args), hd_gpu_out(job, 0), sums.first,
-               sums.second, NORM_ARGS(n), UPSTREAM_ARGS(n), HD_GPU_VALUE(n.args), HD_GPU_VALUE(has_groups));
+    if (has_groups)
+        find_moments(job, &n, NO_OUTPUT);
+    int32_t mixes_channels = has_groups && n.g.groups < n.g.channels; /* whose scales then go into the sums */
+    pair sums = sum_gradients(job, &n, &n.fold, has_groups ? NO_OUTPUT : 1, mixes_channels);
+    if (n.has_quads)
+        HD_GPU_RUN(job, "channel_norm", "backward_quads", n.quads.grid, hd_gpu_out(job, 0), sums.first,
+                   sums.second, UPSTREAM_ARGS(&n), QUAD_ARGS(&n));
+    else
+        HD_GPU_RUN(job, "normalize", "normalize_backward", hd_gpu_each(n.args.count), hd_gpu_out(job, 0),
+                   sums.first, sums.second, NORM_ARGS(&n), UPSTREAM_ARGS(&n), HD_GPU_VALUE(n.args),
+                   HD_GPU_VALUE(mixes_channels));
+    if (mixes_channels && job->call->output_count > 1) {
+        hd_gpu_folding by_channel = fold_to_channels(&n.g);
+        sum_gradients(job, &n, &by_channel, 1, false);
+    } else if (has_groups) {
+        sum_over_samples(job, &n.g, sums);
+    }
 }
 
 void hd_gpu_apply_finish(hd_gpu_job *job, const hd_view *y, hd_gpu_arg x, hd_gpu_finish finish) {
@@ -162,8 +214,9 @@ void hd_gpu_apply_finish(hd_gpu_job *job, const hd_view *y, hd_gpu_arg x, hd_gpu
                      hd_gpu_is_aligned(x);
     for (int part = 0; part < HD_FINISH_INPUTS; part++)
         has_quads &= hd_gpu_is_aligned(finish.parts[part]);
-    HD_GPU_RUN(job, "normalize", has_quads ? "finish_quads" : "finish_elements", grid_of(&args), hd_gpu_view(y),
-               x, HD_GPU_FINISH_ARGS(finish), HD_GPU_VALUE(args));
+    HD_GPU_RUN(job, "normalize", has_quads ? "finish_quads" : "finish_elements",
+               hd_gpu_each(has_quads ? args.count / 4 : args.count), hd_gpu_view(y), x,
+               HD_GPU_FINISH_ARGS(finish), HD_GPU_VALUE(args));
 }
 
 static void scale_channels(hd_gpu_job *job) {
