@@ -5,6 +5,7 @@
 #include "common.h"
 
 static const char *const variables[][2] = {
+    {"HARDY_CUDNN", "the path of cuDNN, or 0 to do without it"},
     {"HARDY_DEVICE", "the default of --device"},
     {"HARDY_ISA", "avx2 or portable, to use lower CPU kernels than the processor allows"},
     {"HARDY_MPI_MODULE", "another build of hardy-mpi.so, as for a cluster's own MPI"},
