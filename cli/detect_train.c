@@ -139,8 +139,7 @@ static void test_result(const job *j, json_t *report) {
     if (is_apart || validation.real > 0) {
         hd_scenes *scenes = others ? others : j->scenes;
         hd_results *results = detect_in_scenes(j->detector, scenes, others ? HD_PART_TEST : HD_PART_VALIDATION);
-        if (results)
-            report_precision(results, scenes, report);
+        report_precision(results, scenes, report);
         hd_results_release(results);
     }
     hd_scenes_release(others);

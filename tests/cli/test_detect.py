@@ -1,11 +1,13 @@
 import json
 import shutil
+import signal
+import subprocess
 from html import escape
 from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import hardy, refusal, report, write_png
+from conftest import PROGRAM, hardy, refusal, report, write_png
 
 NAMES = ["Red <b>", "green"]
 # One scale, at which the pictures keep their size.
@@ -102,6 +104,18 @@ def test_a_resumed_run_equals_an_unbroken_one_on_any_threads():
     assert "none for '2'" in refusal(*line, "--proposals", "p.npz", "--image-set", "test", "--save", "x.npz")
 
 
+def test_ctrl_c_in_the_first_stage_loses_nothing():
+    paint(4)
+    line = ["detect", "train", *QUICK, "--epochs", 6]
+    with subprocess.Popen([PROGRAM, *map(str, line), "--save", "a.npz"], stderr=subprocess.PIPE) as process:
+        next(message for message in process.stderr if message.startswith(b"recipe"))
+        process.send_signal(signal.SIGINT)
+        assert b"--resume a.checkpoint" in process.stderr.read()
+    hardy(*line, "--save", "a.npz", "--resume", "a.checkpoint")
+    hardy(*line, "--save", "b.npz")
+    assert same_arrays("a.npz", "b.npz")
+
+
 def test_a_checkpoint_in_snipers_form_runs_by_its_test_weights():
     paint(3)
     hardy(
@@ -193,7 +207,7 @@ def test_snipers_settings_are_fitted_and_followed():
     ("settings", "words"),
     [
         ("symbol: resnext_101", "s.yml: symbol 'resnext_101' is unknown"),
-        ("TRAIN: {lr: fast}", 's.yml: TRAIN.lr is "fast"'),
+        ("Train: {LR: fast}", 's.yml: TRAIN.lr is "fast"'),
         ("TRAIN: {SCALES: [2, 512]}", "TRAIN.VALID_RANGES is"),
         ("TRAIN: {VALID_RANGES: [[1, 2], [2, 3], [900, -1]]}", "nothing to learn"),
         ("network: {RPN_FEAT_STRIDE: 8}", "it must be 16"),

@@ -42,6 +42,8 @@ typedef struct sources {
 static hd_status flatten(json_t *nested, json_t **flat, hd_error **err) {
     *flat = json_object();
     hd_status status = hd_settings_lay_over(*flat, nested, err);
+    if (status == HD_OK)
+        status = hd_settings_respell(*flat, err);
     json_decref(nested);
     return status;
 }

@@ -54,6 +54,23 @@ static hd_status lay_text_over(json_t *flat, const char *text, hd_error **err) {
     return status;
 }
 
+hd_status hd_settings_respell(json_t *flat, hd_error **err) {
+    json_t *known = json_object(), *value, *unused;
+    const char *key, *usual;
+    hd_status status = lay_text_over(known, usual_settings, err);
+    json_object_foreach(known, usual, unused) {
+        json_object_foreach(flat, key, value) {
+            if (status != HD_OK || json_object_get(flat, usual) || strcasecmp(key, usual) != 0)
+                continue;
+            status = json_object_set(flat, usual, value) == 0 ? HD_OK : hd_fail_memory(err);
+            json_object_del(flat, key);
+            break;
+        }
+    }
+    json_decref(known);
+    return status;
+}
+
 hd_status hd_default_settings(const json_t *symbol, json_t **out, hd_error **err) {
     const hd_backbone *backbone;
     *out = NULL;

@@ -43,6 +43,8 @@ typedef struct hd_detector_settings {
 
 /* Lays the keys of an object over the flat settings. Those within a section get its name and a dot. */
 hd_status hd_settings_lay_over(json_t *flat, json_t *more, hd_error **err);
+/* Gives known keys their usual letter case. */
+hd_status hd_settings_respell(json_t *flat, hd_error **err);
 /* The defaults of the backbone that `symbol` names. The keys that they lack are not Hardy's to read. */
 hd_status hd_default_settings(const json_t *symbol, json_t **out, hd_error **err);
 /* flat has every key of the defaults. */
