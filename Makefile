@@ -228,6 +228,7 @@ bench-caffe:
 acceptance-mxnet: all
 	@tools/environment $(ENVIRONMENTS)/mxnet bench/mxnet-requirements.txt
 	$(ENVIRONMENTS)/mxnet/bin/python -B tests/conformance/mxnet_operators.py --hardy $(BUILD)/hardy $(ARGS)
+	$(ENVIRONMENTS)/mxnet/bin/python -B tests/conformance/sniper_networks.py --hardy $(BUILD)/hardy
 	$(if $(wildcard $(MXNET_MODELS)),$(ENVIRONMENTS)/mxnet/bin/python -B tests/conformance/mxnet_models.py \
 	    --hardy $(BUILD)/hardy $(MXNET_MODELS),@echo "There is no $(MXNET_MODELS), so no real model is compared.")
 
