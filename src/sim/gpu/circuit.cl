@@ -232,7 +232,7 @@ FUNCTION int64_t count_before(LOCAL int64_t *sums, int64_t count) {
 /* The threads share the spikes out and list their events in order, a chunk at a time. Of the events of a chunk
  * that end in one place, the thread of the first adds them all. An event is three words: its weight, and where
  * it ends. */
-KERNEL(HD_SIM_GPU_THREADS)
+KERNEL_FITTING(HD_SIM_GPU_THREADS, 1)
 deliver_spikes(BUFFER(state), BUFFER(events), BUFFER(starts), BUFFER(spikes), hd_sim_gpu_window w) {
     SHARED int64_t sums[HD_SIM_GPU_THREADS], listed[HD_SIM_GPU_THREADS];
     SHARED double weights[HD_SIM_GPU_THREADS];
