@@ -123,8 +123,10 @@ const hd_kernel *hd_choose_conv(hd_call *call) {
     static const hd_kernel kernel = {
         "implicit gemm", prepare, run, release, .flushes_denormals = true, .takes_channel_slices = true};
     static const hd_kernel weight_grad = {"implicit gemm", prepare, run, release, .flushes_denormals = true};
+    enum { MOST_PHASES = 1 << 13 }; /* each keeps kilobytes; a stride of 64 x 64 has half as many */
     hd_window window;
-    if (!hd_tuned_conv_window(call, &window))
+    if (!hd_tuned_conv_window(call, &window) ||
+        hd_sweep_phases(&window, hd_is_transposed_conv(call)) > MOST_PHASES)
         return NULL;
     if (call->is.op == &hd_op_conv_weight_grad) {
         bool swapped = swaps_sides(call, &window);

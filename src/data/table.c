@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/error.h"
+#include "base/names.h"
 #include "data/dataset.h"
 #include "formats/csv/csv.h"
 #include "tensor/element.h"
@@ -17,6 +18,7 @@ typedef struct table {
     hd_arena arena;
     size_t width, label; /* the label is the width if there is none */
     const char **names;  /* NULL without a header */
+    hd_names places;     /* of the first column of each name */
     size_t *features, feature_count;
     bool wants_labels;
     hd_dtype dtype;
@@ -70,11 +72,13 @@ static row_kind classify_row(const hd_csv *csv, size_t width) {
 static hd_status keep_header(table *t, hd_error **err) {
     t->width = t->csv.count;
     t->names = hd_arena_alloc(&t->arena, t->width, sizeof *t->names);
-    for (size_t column = 0; t->names && column < t->width; column++) {
+    hd_names_free(&t->places);
+    for (size_t column = t->width; t->names && column-- > 0;) {
         const char *name = hd_csv_cell(&t->csv, column);
         if (column == 0 && name[0] == '#' && name[1]) /* numpy.savetxt */
             name += strspn(name, "# ");
-        if (!(t->names[column] = hd_arena_strdup(&t->arena, name)))
+        if (!(t->names[column] = hd_arena_strdup(&t->arena, name)) ||
+            !hd_names_set(&t->places, t->names[column], (int64_t)column))
             return hd_fail_memory(err);
     }
     return t->names ? HD_OK : hd_fail_memory(err);
@@ -120,14 +124,13 @@ static hd_status find_header(table *t, hd_error **err) {
 
 /* The width if there is none. An exact match wins. */
 static size_t column_named(const table *t, const char *name) {
-    size_t found = t->width;
-    for (size_t column = 0; t->names && name && column < t->width; column++) {
-        if (strcmp(t->names[column], name) == 0)
-            return column;
-        if (found == t->width && strcasecmp(t->names[column], name) == 0)
-            found = column;
-    }
-    return found;
+    if (!t->names || !name)
+        return t->width;
+    int64_t exact = hd_names_find(&t->places, name);
+    size_t column = (size_t)hd_max(exact, 0);
+    while (column < t->width && strcasecmp(t->names[column], name) != 0)
+        column++;
+    return column;
 }
 
 static hd_status choose_label(table *t, const hd_data_request *request, hd_error **err) {
@@ -388,6 +391,7 @@ hd_status hd_open_table(hd_dataset *dataset, const hd_data_request *request, con
     hd_tensor_release(arrays.targets[0]);
     hd_csv_close(&t.csv);
     hd_buffer_free(&t.values);
+    hd_names_free(&t.places);
     hd_arena_free(&t.arena);
     hd_free(t.labels);
     hd_free(t.lines);

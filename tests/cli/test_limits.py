@@ -19,6 +19,15 @@ from conftest import PROGRAM, hardy, network, refusal, report, write_png
 MIB = 1 << 20
 
 
+def capped(*arguments):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (100 * MIB, 100 * MIB))
+
+    is_sanitized = b"__asan_init" in PROGRAM.read_bytes()  # and so needs terabytes of addresses
+    command = [PROGRAM, *arguments, "--threads=1", "--device=cpu"]
+    return subprocess.run(command, capture_output=True, text=True, preexec_fn=None if is_sanitized else cap)
+
+
 def zeros_npy(size):
     file = io.BytesIO()
     np.save(file, np.zeros((size // 144, 1, 6, 6), np.float32))
@@ -190,14 +199,14 @@ def doubling_functions():
     ],
 )
 def test_past_a_default_nothing_is_allocated(make, limit):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (100 * MIB, 100 * MIB))
-
-    is_sanitized = b"__asan_init" in PROGRAM.read_bytes()  # and so needs terabytes of addresses
-    command = [PROGRAM, *make(), "--threads=1", "--device=cpu"]
-    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=None if is_sanitized else cap)
+    done = capped(*make())
     assert done.returncode == 1
     assert re.search(rf"\(the limit is \d+.*--limit {limit}=N", done.stderr), done.stderr[-500:]
+
+
+def test_a_vast_stride_needs_no_vast_plan():
+    layer = {"type": "conv_transpose", "channels": 1, "kernel": 2, "stride": 256}
+    assert capped("info", network("up.json", [3, 2, 3, 2], layer)).returncode == 0
 
 
 def test_memory_that_is_released_is_counted_no_longer():
