@@ -85,6 +85,7 @@ void hd_test_layers(hd_tester *t) {
     test_layer(t, &hd_op_batch_normalize, NULL, 1, HD_IN(4),
                TYPES(image, channels, channels, channels, channels));
     test_layer(t, &hd_op_batch_norm_grad, NULL, 3, HD_IN(4), TYPES(image, image, channels, channels, channels));
+    LAYER(group_normalize, HD_ATTRS(HD_INT("num_groups", 64)), image, channels, channels);
     LAYER(max_pool, HD_ATTRS(LIST("kernel_shape", 3, 3), LIST("strides", 2, 2)), image);
     LAYER(add, NULL, image, image);
     LAYER(tanh, NULL, image);
