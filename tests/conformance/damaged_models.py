@@ -50,11 +50,11 @@ def real_models(shared: Path, hardy: Path, scratch: Path) -> list[Model]:
     for stem, shape in MXNET.items():
         folder = shared / "models/mxnet" / stem
         models.append(Model([folder / f"{stem}-{end}" for end in ("symbol.json", "0000.params")], shape))
-    for files, shape in list(models):
-        copy, size = scratch / f"{files[0].stem}.onnx", "x".join(map(str, shape))
+    for files, whole in list(models):
+        copy, size = scratch / f"{files[0].stem}.onnx", "x".join(map(str, whole))
         command = [str(hardy), "convert", *arguments(files), "--input", size, "--quiet", str(copy)]
         subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
-        models.append(Model([copy], shape))
+        models.append(Model([copy], whole))
     return models
 
 

@@ -92,6 +92,9 @@ static void change_field(const choice *c, hd_arena *arena) {
         memcpy(c->slot, &list, sizeof list);
         return;
     }
+    for (size_t copies = item && way == 1 && below(c->dice, 4) == 0 ? 10 + below(c->dice, 6) : 0; copies > 0;
+         copies--)
+        memcpy(hd_pb_next_item(arena, c->field, c->slot), item, size);
     if (!item || way == 1) {
         char *added = hd_pb_next_item(arena, c->field, c->slot);
         item = item ? memcpy(added, item, size) : added;
@@ -145,6 +148,9 @@ static size_t mutate_text(uint8_t *bytes, size_t size, size_t room, dice *d) {
         return 0;
     if (!is_number && choose_word(bytes, size, false, d, &from, &to))
         snprintf(word, sizeof word, "%.*s", (int)(to - from), (const char *)bytes + from);
+    else if (below(d, 10) == 0) /* a list of about as many as a tensor may have dimensions */
+        snprintf(word, sizeof word, "%.*s", 2 * (int)(below(d, 3) ? 11 + below(d, 6) : below(d, 20)) + 1,
+                 "1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1");
     else if (below(d, 5))
         snprintf(word, sizeof word, "%" PRId64, edgy_integer(d));
     else
@@ -153,7 +159,7 @@ static size_t mutate_text(uint8_t *bytes, size_t size, size_t room, dice *d) {
     if (changed > room)
         return 0;
     memmove(bytes + start + length, bytes + end, size - end);
-    memcpy(bytes + start, word, length);
+    memcpy(bytes + start, word, length); /* NOLINT(bugprone-not-null-terminated-result) */
     return changed;
 }
 

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include "base/error.h"
+#include "base/limit.h"
 #include "base/options.h"
 #include "comm/ranks.h"
 #include "tasks/detect/detector.h"
@@ -17,24 +17,13 @@ typedef struct recipe {
     int64_t steps; /* of this stage's schedule, about */
 } recipe;
 
-static double machine_memory(void) {
-    double bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    FILE *stream = fopen("/sys/fs/cgroup/memory.max", "re");
-    char line[32];
-    if (stream && fgets(line, sizeof line, stream) && strtoll(line, NULL, 10) > 0)
-        bytes = fmin(bytes, (double)strtoll(line, NULL, 10));
-    if (stream)
-        fclose(stream);
-    return bytes;
-}
-
 /* One device's batch, halved until it fits half of the memory of every machine. */
 static hd_status fit_batch(const hd_detector *detector, int64_t *batch, hd_error **err) {
     const hd_detector_settings *settings = &detector->settings;
     int64_t halvings = 0;
     while (settings->train.batch >> halvings > 1 &&
            (double)(settings->train.batch >> halvings) * settings->backbone->bytes_of_a_chip >
-               machine_memory() / 2)
+               (double)hd_usable_memory() / 2)
         halvings++;
     HD_TRY(hd_ranks_max(hd_ranks_of(detector->context), &halvings, 1, err));
     *batch = settings->train.batch >> halvings;
