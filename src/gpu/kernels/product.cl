@@ -153,9 +153,15 @@ FUNCTION void multiply_slabs(LOCAL const float *a, LOCAL const float *b, int row
     }
 }
 
+/* The first of a thread's results. */
+typedef struct corner {
+    int batch, row, column;
+} corner;
+
 /* The sums move up a row at each turn, which lets a short loop reach registers that no index could. */
-FUNCTION void store_tile(const hd_product_args *p, const finish *f, GLOBAL float *y, int batch, int top,
-                         int left, int rows, int columns, int halves, float4 sums[HD_THREAD_ROWS][2]) {
+FUNCTION void store_tile(const hd_product_args *p, const finish *f, GLOBAL float *y, corner own, int rows,
+                         int columns, int halves, float4 sums[HD_THREAD_ROWS][2]) {
+    int batch = own.batch, top = own.row, left = own.column;
     NO_UNROLL
     for (int i = 0; i < HD_THREAD_ROWS; i++) {
         int row = top + i % 4 + i / 4 * (rows / 2), at = row_target(p, batch, row);
@@ -177,12 +183,12 @@ FUNCTION void store_tile(const hd_product_args *p, const finish *f, GLOBAL float
     }
 }
 
-FUNCTION void multiply_tile(const hd_product_args *p, const finish *f, GLOBAL float *y, GLOBAL const float *a,
-                            GLOBAL const float *b, LOCAL float *slabs, int rows, int columns, int threads) {
+FUNCTION corner multiply_tile(const hd_product_args *p, GLOBAL const float *a, GLOBAL const float *b,
+                              LOCAL float *slabs, int rows, int columns, int threads, int halves,
+                              float4 sums[HD_THREAD_ROWS][2]) {
     const int a_floats = HD_TILE_DEPTH * TILE_STRIDE(rows),
               floats = a_floats + HD_TILE_DEPTH * TILE_STRIDE(columns);
-    const int a_quads = 2 * rows / threads, across = threads * HD_THREAD_ROWS / rows,
-              halves = columns / across / 4;
+    const int a_quads = 2 * rows / threads, across = columns / halves / 4;
     int column_tiles = (p->columns + columns - 1) / columns, row_tiles = (p->rows + rows - 1) / rows;
     int left = BLOCK_X % column_tiles * columns, top = BLOCK_X / column_tiles % row_tiles * rows;
     int batch = BLOCK_X / column_tiles / row_tiles;
@@ -202,7 +208,6 @@ FUNCTION void multiply_tile(const hd_product_args *p, const finish *f, GLOBAL fl
     int reads_b = 2 * columns >= threads || in_b.line < columns;
     int own_row = THREAD / across * 4, own_column = THREAD % across * 4;
 
-    float4 sums[HD_THREAD_ROWS][2];
     UNROLL
     for (int i = 0; i < HD_THREAD_ROWS; i++)
         sums[i][0] = sums[i][1] = splat(0.0f);
@@ -224,15 +229,20 @@ FUNCTION void multiply_tile(const hd_product_args *p, const finish *f, GLOBAL fl
             put_quad(slabs + filling + a_floats, TILE_STRIDE(columns), in_b, 0, from_b);
         BARRIER();
     }
-    store_tile(p, f, y, batch, top + own_row, left + own_column, rows, columns, halves, sums);
+    corner own = {batch, top + own_row, left + own_column};
+    return own;
 }
 
+/* The finish's pointers are worked out last, as the loop has no registers to spare for them. */
 #define TILE_KERNEL(rows, columns, threads, cost)                                                              \
     KERNEL_FITTING(threads, 512 / threads) multiply_##rows##x##columns(PRODUCT_PARAMETERS) {                   \
         SHARED float slabs[2 * HD_TILE_DEPTH * (TILE_STRIDE(rows) + TILE_STRIDE(columns))] ALIGNED;            \
+        const int halves = rows * columns / threads / HD_THREAD_ROWS / 4;                                      \
+        float4 sums[HD_THREAD_ROWS][2];                                                                        \
+        corner own = multiply_tile(&p, AT(const float, a), AT(const float, b), slabs, rows, columns, threads,  \
+                                   halves, sums);                                                              \
         finish f = FINISH_OF(p.y);                                                                             \
-        multiply_tile(&p, &f, AT(float, y), AT(const float, a), AT(const float, b), slabs, rows, columns,      \
-                      threads);                                                                                \
+        store_tile(&p, &f, AT(float, y), own, rows, columns, halves, sums);                                    \
     }
 HD_TILES(TILE_KERNEL)
 

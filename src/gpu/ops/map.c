@@ -82,7 +82,7 @@ static void compile_chain(compiler *c, const hd_call *call) {
 }
 
 static bool give_registers(hd_map_args *args) {
-    int last_use[MOST_VALUES] = {0}, home[MOST_VALUES], free_from[HD_MAP_REGISTERS] = {0};
+    int last_use[MOST_VALUES] = {0}, home[MOST_VALUES] = {0}, free_from[HD_MAP_REGISTERS] = {0};
     for (int i = 0; i < args->instruction_count; i++)
         for (int k = 0; k < 3; k++)
             last_use[args->instructions[i].operands[k]] = i;

@@ -49,6 +49,6 @@ void hd_gpu_multiply_matrices(hd_gpu_job *job, int64_t rows, int64_t depth, int6
  * method, of which the last is the direct one, and are cut into up to so many parts. With no parts the choice
  * is free again. */
 enum { HD_GPU_PRODUCT_METHODS = 5 };
-void hd_gpu_force_products(int method, int parts);
+void hd_gpu_force_products(int index, int parts);
 
 #endif
