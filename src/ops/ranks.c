@@ -31,9 +31,8 @@ static hd_status sum_reference(const hd_call *call, hd_error **err) {
 
 /* Each rank has its own part of the gradient of the sum. */
 static void sum_grad(hd_builder *b, const hd_grad_args *g, hd_value din[]) {
-    /* A constant would be folded. */
-    hd_value dy = hd_b_known(b, g->dout[0]) ? HD_APPLY(b, add, g->dout[0], hd_b_scale(b, g->node->out[0], 0))
-                                            : g->dout[0];
+    /* A constant would be folded. The output is read in any case, as a tape decides beforehand what to keep. */
+    hd_value dy = HD_APPLY(b, add, g->dout[0], hd_b_scale(b, g->node->out[0], 0));
     din[0] = HD_APPLY(b, sum_over_ranks, dy);
 }
 
