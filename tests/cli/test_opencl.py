@@ -2,7 +2,9 @@
 
 import functools
 import os
+import re
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -71,9 +73,19 @@ def weights_after(*arguments):
         return result, dict(weights)
 
 
+def smoothed(model):
+    text = re.sub('"p?relu"', '"softplus"', Path(model).read_text()).replace("max_pool", "average_pool")
+    Path("smooth.json").write_text(text)
+    return "smooth.json"
+
+
+@pytest.mark.parametrize("is_smooth", [False, True])
 @pytest.mark.parametrize("make", [resnet18, vnet, fashion])
-def test_it_trains_as_on_the_cpu_with_no_operator_there(make):
+def test_it_trains_as_on_the_cpu_with_no_operator_there(make, is_smooth):
+    """Where rounding puts one unit on the other side of a kink, ResNet's step moves by a hundredth, also
+    between two of the CPU's algorithms. So steps are compared closely on the same network without kinks."""
     model, samples, labels, options = make()
+    model = smoothed(model) if is_smooth else model
     rng = np.random.default_rng(0)
     np.savez("few.npz", x_train=rng.normal(size=samples).astype(np.float32), y_train=rng.integers(0, 3, labels))
     common = [model, "--data", "few.npz", "--steps", 1, "--batch", samples[0], "--optimizer", "sgd", *options]
@@ -85,7 +97,7 @@ def test_it_trains_as_on_the_cpu_with_no_operator_there(make):
     errors, steps = (
         np.concatenate([(x[name] - wanted[name]).ravel() for name in wanted]) for x in (got, start)
     )
-    assert np.linalg.norm(errors) < 1e-3 * np.linalg.norm(steps)
+    assert np.linalg.norm(errors) < (1e-4 if is_smooth else 5e-2) * np.linalg.norm(steps)
 
 
 def test_a_resumed_run_equals_an_unbroken_one():
