@@ -48,7 +48,7 @@ static hd_status proposals_shape(const hd_call *call, hd_error **err) {
 }
 
 typedef struct candidate {
-    hd_box box;
+    hd_corners box;
     float score;
 } candidate;
 
@@ -71,7 +71,7 @@ static float input_at(const proposer *p, int input, int64_t place) {
     return (float)hd_get_real(view, p->image * hd_dims_product(&view->type, 1, view->type.rank) + place);
 }
 
-static float area(const hd_box *box, float extra) {
+static float area(const hd_corners *box, float extra) {
     return (box->x2 - box->x1 + extra) * (box->y2 - box->y1 + extra);
 }
 
@@ -80,16 +80,16 @@ static float between(float x, float least, float most) {
 }
 
 /* Training leaves the last row and column out of each box's area, but not out of what they share. */
-static float overlap(const proposer *p, const hd_box *a, const hd_box *b) {
-    const hd_box both = {a->x1 > b->x1 ? a->x1 : b->x1, a->y1 > b->y1 ? a->y1 : b->y1,
-                         a->x2 < b->x2 ? a->x2 : b->x2, a->y2 < b->y2 ? a->y2 : b->y2};
+static float overlap(const proposer *p, const hd_corners *a, const hd_corners *b) {
+    const hd_corners both = {a->x1 > b->x1 ? a->x1 : b->x1, a->y1 > b->y1 ? a->y1 : b->y1,
+                             a->x2 < b->x2 ? a->x2 : b->x2, a->y2 < b->y2 ? a->y2 : b->y2};
     if (both.x2 + 1 <= both.x1 || both.y2 + 1 <= both.y1)
         return 0;
     const float extra = is_for_training(p->call) ? 0 : 1, shared = area(&both, 1);
     return shared / (area(a, extra) + area(b, extra) - shared);
 }
 
-static bool is_eligible(const proposer *p, const hd_box *box) {
+static bool is_eligible(const proposer *p, const hd_corners *box) {
     const float width = box->x2 - box->x1, height = box->y2 - box->y1;
     if (!is_for_training(p->call))
         return width + 1 >= LEAST_SIDE && height + 1 >= LEAST_SIDE;
@@ -104,7 +104,7 @@ static int64_t list_candidates(const proposer *p) {
     const float bottom = input_at(p, IMAGE_SIZES, 0) - 1, right = input_at(p, IMAGE_SIZES, 1) - 1;
     int64_t listed = 0;
     for (int64_t a = 0; a < hd_anchor_count(&anchors); a++) {
-        const hd_box first = hd_anchor_at(&anchors, a);
+        const hd_corners first = hd_anchor_at(&anchors, a);
         for (int64_t cell = 0; cell < cells; cell++) {
             const int64_t row = cell / width;
             const float x = (float)(cell % width) * (float)anchors.stride,
@@ -112,10 +112,10 @@ static int64_t list_candidates(const proposer *p) {
             float change[4];
             for (int i = 0; i < 4; i++)
                 change[i] = (float)hd_get_real(changes, 4 * p->image * p->anchors + (4 * a + i) * cells + cell);
-            hd_box box =
-                hd_box_changed((hd_box){first.x1 + x, first.y1 + y, first.x2 + x, first.y2 + y}, change);
-            box = (hd_box){between(box.x1, 0, right), between(box.y1, 0, bottom), between(box.x2, 0, right),
-                           between(box.y2, 0, bottom)};
+            hd_corners box = hd_changed_corners(
+                (hd_corners){first.x1 + x, first.y1 + y, first.x2 + x, first.y2 + y}, change);
+            box = (hd_corners){between(box.x1, 0, right), between(box.y1, 0, bottom), between(box.x2, 0, right),
+                               between(box.y2, 0, bottom)};
             const float score = (float)hd_get_real(scores, (2 * p->image + 1) * p->anchors + a * cells + cell);
             if (is_eligible(p, &box) && !isnan(score))
                 p->candidates[listed++] = (candidate){box, score};
@@ -151,9 +151,9 @@ static int64_t suppress(const proposer *p) {
     return kept;
 }
 
-static hd_box object_at(const proposer *p, int64_t number) {
-    return (hd_box){input_at(p, OBJECTS, 5 * number), input_at(p, OBJECTS, 5 * number + 1),
-                    input_at(p, OBJECTS, 5 * number + 2), input_at(p, OBJECTS, 5 * number + 3)};
+static hd_corners object_at(const proposer *p, int64_t number) {
+    return (hd_corners){input_at(p, OBJECTS, 5 * number), input_at(p, OBJECTS, 5 * number + 1),
+                        input_at(p, OBJECTS, 5 * number + 2), input_at(p, OBJECTS, 5 * number + 3)};
 }
 
 /* Puts the objects of a fitting size in the last rows, and returns how many objects there are in all. */
@@ -162,7 +162,7 @@ static int64_t add_objects(const proposer *p) {
     while (objects < p->call->in[OBJECTS].type.dims[1] && input_at(p, OBJECTS, 5 * objects + 4) >= 0)
         objects++;
     for (int64_t i = hd_max(objects - p->count, 0); i < objects; i++) {
-        const hd_box box = object_at(p, i);
+        const hd_corners box = object_at(p, i);
         if (area(&box, 0) >= p->least_area && area(&box, 0) <= p->most_area)
             p->kept[p->count - objects + i].box = box;
     }
@@ -175,10 +175,10 @@ static void write_row(const proposer *p, int output, int64_t row, const float va
 }
 
 static void write_targets(const proposer *p, int64_t row, int64_t objects) {
-    const hd_box *box = &p->kept[row].box;
+    const hd_corners *box = &p->kept[row].box;
     float most = 0.5F, label = 0, targets[4] = {1, 1, 1, 1}, weight = 0;
     for (int64_t i = 0; i < objects; i++) {
-        const hd_box object = object_at(p, i);
+        const hd_corners object = object_at(p, i);
         if (!(overlap(p, box, &object) > most))
             continue;
         most = overlap(p, box, &object);
@@ -212,7 +212,7 @@ static hd_status proposals_reference(const hd_call *call, hd_error **err) {
                 (candidate){hd_filler_box(is_for_training(call) ? p.image * p.anchors + row : row), 0};
         const int64_t objects = is_for_training(call) ? add_objects(&p) : 0;
         for (int64_t row = 0; row < p.count; row++) {
-            const hd_box *box = &p.kept[row].box;
+            const hd_corners *box = &p.kept[row].box;
             write_row(&p, REGIONS, row, (float[]){(float)p.image, box->x1, box->y1, box->x2, box->y2}, 5);
             if (is_for_training(call))
                 write_targets(&p, row, objects);

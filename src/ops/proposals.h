@@ -13,9 +13,9 @@ static inline hd_anchors hd_anchors_of(const hd_operation *is) {
 }
 
 /* For a row that no candidate fills. */
-static inline hd_box hd_filler_box(int64_t number) {
+static inline hd_corners hd_filler_box(int64_t number) {
     const float corner = (float)(number % 100);
-    return (hd_box){corner, corner, corner + 200, corner + 200};
+    return (hd_corners){corner, corner, corner + 200, corner + 200};
 }
 
 void hd_region_proposals_expand(hd_builder *b, const hd_node *node, hd_value out[]);

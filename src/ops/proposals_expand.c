@@ -10,7 +10,7 @@ static hd_value anchor_table(hd_builder *b, const hd_node *node, const hd_type *
     const int64_t width = changes->dims[3], cells = changes->dims[2] * width;
     hd_tensor *table = hd_b_new_tensor(b, &HD_TYPE(changes->dtype, hd_anchor_count(&anchors) * cells, 4));
     for (int64_t i = 0; table && i < hd_anchor_count(&anchors) * cells; i++) {
-        const hd_box box = hd_anchor_at(&anchors, i / cells);
+        const hd_corners box = hd_anchor_at(&anchors, i / cells);
         const int64_t row = i % cells / width;
         const double values[] = {(box.x1 + box.x2) / 2 + (double)(i % width) * (double)anchors.stride,
                                  (box.y1 + box.y2) / 2 + (double)row * (double)anchors.stride,
@@ -25,7 +25,7 @@ static hd_value anchor_table(hd_builder *b, const hd_node *node, const hd_type *
 static hd_value filler_table(hd_builder *b, hd_dtype dtype, int64_t count) {
     hd_tensor *table = hd_b_new_tensor(b, &HD_TYPE(dtype, count, 5));
     for (int64_t row = 0; table && row < count; row++) {
-        const hd_box box = hd_filler_box(row);
+        const hd_corners box = hd_filler_box(row);
         for (int k = 0; k < 5; k++)
             hd_set_real(&table->view, 5 * row + k, (float[]){box.x1, box.y1, box.x2, box.y2, 0}[k]);
     }

@@ -40,9 +40,9 @@ static void each_bin_reads_its_own_channel(void **state) {
 static void anchors_are_rounded_before_they_are_scaled(void **state) {
     (void)state;
     const hd_anchors anchors = {16, 2, 3, (double[]){2, 24}, (double[]){0.5, 1, 2}};
-    const hd_box first = hd_anchor_at(&anchors, 0), last = hd_anchor_at(&anchors, 5);
-    assert_memory_equal(&first, (&(hd_box){-15, -4, 30, 19}), sizeof first);
-    assert_memory_equal(&last, (&(hd_box){-124, -256, 139, 271}), sizeof last);
+    const hd_corners first = hd_anchor_at(&anchors, 0), last = hd_anchor_at(&anchors, 5);
+    assert_memory_equal(&first, (&(hd_corners){-15, -4, 30, 19}), sizeof first);
+    assert_memory_equal(&last, (&(hd_corners){-124, -256, 139, 271}), sizeof last);
 }
 
 /* Three cells with one 16 x 16 anchor each. The second moves onto the first, which it beats, and the third is

@@ -69,7 +69,7 @@ static void each_object_lies_whole_in_a_chip_of_its_scale(void **state) {
 
 static hd_rect anchor_at(const hd_labelling *how, int64_t index) {
     int64_t stride = how->anchors.stride, cells = HD_CHIP_SIDE / stride, row = index / cells % cells;
-    hd_box a = hd_anchor_at(&how->anchors, index / (cells * cells));
+    hd_corners a = hd_anchor_at(&how->anchors, index / (cells * cells));
     double x = (double)(index % cells * stride), y = (double)(row * stride);
     return (hd_rect){a.x1 + x, a.y1 + y, a.x2 + x, a.y2 + y};
 }
@@ -102,8 +102,8 @@ static void assert_labels(const hd_labelling *how, const hd_chip_labels *labels)
             continue;
         float d[4];
         hd_anchor_target(how, labels, i, d);
-        hd_box moved =
-            hd_box_changed((hd_box){(float)anchor.x1, (float)anchor.y1, (float)anchor.x2, (float)anchor.y2}, d);
+        hd_corners moved = hd_changed_corners(
+            (hd_corners){(float)anchor.x1, (float)anchor.y1, (float)anchor.x2, (float)anchor.y2}, d);
         assert_float_equal(hd_rect_iou(anchor, (hd_rect){moved.x1, moved.y1, moved.x2, moved.y2}), overlaps[1],
                            1e-4);
     }

@@ -40,7 +40,7 @@ static int64_t cells_a_side(const hd_labelling *how) {
     return hd_ceil_div(HD_CHIP_SIDE, how->anchors.stride);
 }
 
-static hd_rect anchor_moved(const hd_labelling *how, hd_box first, int64_t column, int64_t row) {
+static hd_rect anchor_moved(const hd_labelling *how, hd_corners first, int64_t column, int64_t row) {
     double x = (double)(column * how->anchors.stride), y = (double)(row * how->anchors.stride);
     return (hd_rect){first.x1 + x, first.y1 + y, first.x2 + x, first.y2 + y};
 }
@@ -71,7 +71,7 @@ typedef struct sweep {
 static void sweep_anchors(sweep *s, hd_rect box, void (*visit)(sweep *s, int64_t anchor, double overlap)) {
     const int64_t cells = cells_a_side(s->how);
     for (int64_t shape = 0; shape < hd_anchor_count(&s->how->anchors); shape++) {
-        hd_box first = hd_anchor_at(&s->how->anchors, shape);
+        hd_corners first = hd_anchor_at(&s->how->anchors, shape);
         span rows = reach(s->how, first.y1, first.y2, box.y1, box.y2);
         span columns = reach(s->how, first.x1, first.x2, box.x1, box.x2);
         for (int64_t y = rows.first; y <= rows.last; y++)
@@ -150,7 +150,7 @@ void hd_chip_labels_free(hd_chip_labels *labels) {
 
 void hd_anchor_target(const hd_labelling *how, const hd_chip_labels *labels, int64_t anchor, float deltas[4]) {
     const int64_t cells = cells_a_side(how);
-    hd_box first = hd_anchor_at(&how->anchors, anchor / cells / cells);
+    hd_corners first = hd_anchor_at(&how->anchors, anchor / cells / cells);
     hd_rect_encode(anchor_moved(how, first, anchor % cells, anchor / cells % cells),
                    labels->objects[labels->matches[anchor]].box, deltas);
 }

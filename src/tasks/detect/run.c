@@ -69,9 +69,9 @@ static const float *output_row(const search *s, int output, int64_t row) {
 
 static hd_status take_region(search *s, int64_t row, hd_error **err) {
     const float *region = output_row(s, HD_OUT_REGIONS, row), score = *output_row(s, HD_OUT_REGION_SCORES, row);
-    hd_box seen = {region[1], region[2], region[3], region[4]};
+    hd_corners seen = {region[1], region[2], region[3], region[4]};
     if (s->has_head)
-        seen = hd_box_changed(seen, output_row(s, HD_OUT_CHANGES, row));
+        seen = hd_changed_corners(seen, output_row(s, HD_OUT_CHANGES, row));
     if (!(score > 0) || isnan(seen.x1) || isnan(seen.y1) || isnan(seen.x2) || isnan(seen.y2))
         return HD_OK; /* a row that no proposal filled */
     hd_rect box = {seen.x1, seen.y1, seen.x2, seen.y2};
