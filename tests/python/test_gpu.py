@@ -70,6 +70,7 @@ for step in range(4):
         model = optimizer.target
     if step == 2 and len(sys.argv) > 4:
         model.to_cpu()
+print(*losses)
 np.savez(path, losses=losses, weights=np.concatenate([p.data.ravel() for p in model.params()]))
 """
 
@@ -91,16 +92,17 @@ def test_a_script_trains_as_on_the_cpu_while_it_reads_and_writes_arrays(opencl, 
 
 @pytest.mark.skipif(not DOUBLE.exists(), reason="the double of CUDA's driver has not been built")
 def test_weights_activations_and_state_stay_on_the_device(tmp_path):
-    """The double spoils every download of 4000 bytes or more, as is each of those of the last layer."""
+    """The double refuses a download of 4000 bytes or more, which any of the last layer's would be."""
     cuda = {
         "HARDY_DEVICE": "cuda",
         "HARDY_CUDNN": "0",
         "LD_LIBRARY_PATH": str(DOUBLE),
-        "HARDY_DOUBLE": "wrong=4000",
+        "HARDY_DOUBLE": "refuse=4000",
     }
-    got, want = (train(tmp_path / "x.npz", gpu, "MomentumSGD", **cuda) for gpu in (0, -1))
-    np.testing.assert_allclose(got["losses"], want["losses"], rtol=1e-4, atol=1e-6)
-    assert not np.allclose(got["weights"], want["weights"], atol=1e-3)  # which did come down, at the end
+    run = python(TRAINING, 0, "MomentumSGD", tmp_path / "x.npz", **cuda)
+    want = train(tmp_path / "x.npz", -1, "MomentumSGD")["losses"]
+    np.testing.assert_allclose(np.array(run.stdout.split(), float), want, rtol=1e-4, atol=1e-6)
+    assert "failed to copy from the GPU" in run.stderr  # at last it asks for the weights
 
 
 def test_what_the_gpu_cannot_do_is_said(opencl):

@@ -2,7 +2,7 @@
  * context, a kernel's fault comes back from later calls and ruins the context, and a forked child gets nothing.
  *
  * Settings: driver=VERSION, arch=NN, devices=N, memory=BYTES, init=CODE, jit=CODE, units=N, crash, and
- * wrong[=BYTES], which spoils each download of that size or more. */
+ * wrong[=BYTES], which spoils each download of that size or more, and refuse=BYTES, which fails it. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -180,6 +180,8 @@ unsigned cuMemcpyDtoH_v2(void *to, hd_cu_address from, size_t bytes) {
     unsigned refusal = enter(), code = refusal ? refusal : copy(to, region_bytes(from, bytes), bytes);
     if (code == 0 && bytes >= sizeof(float) && (long)bytes >= setting("wrong", INT32_MAX))
         ((unsigned char *)to)[2] ^= 0x40;
+    if (code == 0 && (long)bytes >= setting("refuse", INT32_MAX))
+        code = INVALID_VALUE;
     return leave(code);
 }
 
