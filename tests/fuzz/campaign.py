@@ -4,6 +4,7 @@ import argparse
 import fcntl
 import json
 import os
+import random
 import re
 import resource
 import shutil
@@ -35,7 +36,7 @@ def read_ledger(folder: Path) -> dict[str, dict[str, float]]:
     return totals
 
 
-def fuzz(fuzzer: Path, folder: Path, target: str, seconds: int) -> bool:
+def fuzz(fuzzer: Path, folder: Path, target: str, seconds: int, sample: int | None) -> bool:
     """One turn, which is written in the ledger. Says whether it found nothing."""
     corpus, words = folder / "corpora" / target, folder / f"{target}.dict"
     log = folder / f"{target}.log"
@@ -44,10 +45,16 @@ def fuzz(fuzzer: Path, folder: Path, target: str, seconds: int) -> bool:
     flags = {"max_len": LONGEST.get(target, seeds.LARGEST), "dict": words}
     flags |= {"timeout": 600, "malloc_limit_mb": 1024, "print_final_stats": 1, "len_control": 0}
     flags |= {"artifact_prefix": folder / "findings" / f"{target}-"}
-    command = [fuzzer, *(f"-{key}={value}" for key, value in flags.items()), corpus, CORPUS / target]
     before = cpu_seconds()
     # Each input is written to files, so those are best kept in memory.
     with tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as scratch:
+        start = Path(scratch, "sample") if sample else corpus
+        if sample:
+            start.mkdir()
+            inputs = list(corpus.iterdir())
+            for path in random.sample(inputs, min(sample, len(inputs))):
+                shutil.copy(path, start)
+        command = [fuzzer, *(f"-{key}={value}" for key, value in flags.items()), start, CORPUS / target]
         settings = {"HARDY_FUZZ": target, "TMPDIR": scratch, "ASAN_OPTIONS": "quarantine_size_mb=32"}
         with (
             log.open("w") as stream,
@@ -57,6 +64,8 @@ def fuzz(fuzzer: Path, folder: Path, target: str, seconds: int) -> bool:
                 done.wait(seconds)
             except subprocess.TimeoutExpired:
                 done.send_signal(signal.SIGUSR1)  # it ends after the input at hand
+        if sample:
+            shutil.copytree(start, corpus, dirs_exist_ok=True)
     output = log.read_text(errors="replace")
     runs = re.search(r"number_of_executed_units: *(\d+)", output)
     row = {"target": target, "seconds": round(cpu_seconds() - before, 1), "runs": int(runs[1]) if runs else 0}
@@ -78,6 +87,7 @@ def main() -> int:
     parser.add_argument("--folder", type=Path, required=True, help="of corpora, findings and the ledger")
     parser.add_argument("--seconds", type=float, default=600, help="for each target, earlier runs included")
     parser.add_argument("--turn", type=int, default=60, help="the seconds of one run")
+    parser.add_argument("--sample", type=int, help="start a turn from so many inputs; for a busy machine")
     parser.add_argument("--stop-file", type=Path, help="no turn begins while this file exists")
     options = parser.parse_args()
     folder, fuzzer = options.folder.resolve(), options.fuzzer.resolve()
@@ -97,7 +107,7 @@ def main() -> int:
         if not waiting:
             break
         target = min(waiting, key=had.__getitem__)
-        if not fuzz(fuzzer, folder, target, options.turn):
+        if not fuzz(fuzzer, folder, target, options.turn, options.sample):
             failed.add(target)
     print(f"{'target':12} {'CPU seconds':>11} {'inputs':>11} {'findings':>8}")
     for name, total in sorted(read_ledger(folder).items()):
