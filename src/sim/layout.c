@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/limit.h"
 #include "base/random.h"
 #include "sim/gpu/circuit.h"
 #include "sim/inputs.h"
@@ -302,6 +303,8 @@ static hd_status lay_out(hd_sim *sim, hd_sim_engine *engine, hd_sim_wiring *wiri
         return hd_fail_memory(err);
     HD_TRY(hd_sim_wiring_shape(wiring, costs, err));
     carve_state(engine);
+    HD_TRY(hd_limit_check(HD_LIMIT_MEMORY, (uint64_t)engine->state_size * sizeof(double),
+                          "the circuit and what its delays hold take too much memory", err));
     engine->state = hd_sim_engine_alloc(engine, engine->state_size, sizeof(double));
     engine->held = hd_sim_engine_alloc(engine, engine->slots, sizeof(double));
     if (!engine->state || !engine->held)

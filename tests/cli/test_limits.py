@@ -86,6 +86,23 @@ def weights(units=1000):
     return "info", network("wide.json", [1000], {"type": "linear", "units": units})
 
 
+def recurrent(steps=100):
+    Path("lstm.prototxt").write_text(
+        f"input: ['x', 'c'] input_shape {{ dim: [{steps}, 1, 2] }} input_shape {{ dim: [{steps}, 1] }}"
+        "layer { type: 'LSTM' bottom: ['x', 'c'] top: 'h' recurrent_param { num_output: 2 } }"
+    )
+    return "info", "lstm.prototxt"
+
+
+def delay():
+    neuron = {"model": "LeakyIAF", "spiking": True, "V": 0.0, "Vr": 0.0, "Vt": 1.0, "R": 1.0, "C": 1.0}
+    synapse = {"model": "power_gpot_gpot", "threshold": 0.0, "slope": 1.0, "power": 1.0, "saturation": 1.0}
+    graded = {"model": "MorrisLecar", "spiking": False, "initV": 0.0, "initn": 0.0, "offset": 0.0, "phi": 0.0}
+    graded |= {"V1": 0.0, "V2": 1.0, "V3": 0.0, "V4": 1.0}
+    write_gexf("a.gexf", {0: graded, 1: neuron}, [(0, 1, synapse | {"delay": 1e4, "reverse": 0.0})])
+    return "sim", "--lpu=a.gexf", "--dt=1e-4", "--steps=1"
+
+
 def selector(text="/b[0:40][0:40],/b/in"):
     source = {"model": "LeakyIAF", "spiking": True, "public": True, "selector": "/a/out"}
     write_gexf("a.gexf", {0: source | {"V": 0.0, "Vr": 0.0, "Vt": 1.0, "R": 1.0, "C": 1.0}})
@@ -105,6 +122,8 @@ def selector(text="/b[0:40][0:40],/b/in"):
         (nested_layers, "nesting=100", "nesting=151"),
         (nested_prototxt, "nesting=100", "nesting=151"),
         (repeats, "nodes=900", "nodes=1k"),
+        (recurrent, "nodes=2000", "nodes=3000"),
+        (delay, "memory=500K", "memory=100M"),
         (weights, "memory=3M", "memory=1G"),
         (selector, "ports=1600", "ports=1601"),
     ],
@@ -193,6 +212,7 @@ def doubling_functions():
         (lambda: selector("(" * 100_000), "nesting"),
         (aliases, "nodes"),
         (doubling_functions, "nodes"),
+        (lambda: recurrent(1_000_000), "nodes"),
         (lambda: repeats(10_000), "nodes"),
         (lambda: selector("/b[0:100000][0:100000]"), "ports"),
         (lambda: weights(2_000_000_000), "memory"),

@@ -14,6 +14,7 @@ if(HARDY_SANITIZE MATCHES "fuzzer-no-link")
   # fuzzer.c decides which of these end the run.
   target_compile_options(hardy_objects PRIVATE -fsanitize-recover=pointer-overflow)
   # Counting the branches of inner loops would cost most of the time, and tell nothing about a file.
+  set_source_files_properties(../src/doctor/phrases.c DIRECTORY .. PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
   foreach(name fuzz_targets hardy_portable hardy_avx2 hardy_avx512 hardy_neon)
     if(TARGET ${name})
       target_compile_options(${name} PRIVATE -fno-sanitize=fuzzer-no-link -fsanitize-recover=pointer-overflow)

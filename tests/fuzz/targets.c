@@ -70,7 +70,7 @@ void prepare_targets(void) {
     hd_tensor_release(picture);
     assert_ok(hd_set_limit("memory", 8 << 20, ERR));
     assert_ok(hd_set_limit("unpacked", 1 << 20, ERR));
-    assert_ok(hd_set_limit("nodes", 200, ERR));
+    assert_ok(hd_set_limit("nodes", 400, ERR));
     assert_ok(hd_set_limit("ports", 5000, ERR));
     assert_ok(hd_set_limit("pixels", 1 << 16, ERR));
 }

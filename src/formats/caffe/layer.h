@@ -34,6 +34,7 @@ typedef struct hd_caffe_shared {
     hd_names owners; /* for each name of a shared parameter, its place in `sharing` */
     HD_PB_LIST(struct hd_sharing) sharing;
     hd_batch_norm batch_norm;
+    uint64_t unrolled; /* the nodes that recurrent layers have become */
     bool has_warned_of_crop;
 } hd_caffe_shared;
 

@@ -1,8 +1,9 @@
 /* LSTM and RNN. As in Caffe they are unrolled, for the number of steps that they are built with: any step may
  * begin a sequence, which ONNX's recurrent operators cannot say. */
+#include "base/limit.h"
 #include "formats/caffe/layer.h"
 
-enum { H, C, STATES, MOST_STEPS = 1 << 14 };
+enum { H, C, STATES, NODES_A_STATE = 11 }; /* about, in each step */
 
 typedef struct unrolling {
     const hd_site *s;
@@ -65,9 +66,9 @@ static void check_bottoms(hd_site *s, int exposed, int64_t units) {
     HD_SITE_NEEDS(s, s->in_count - exposed >= 2 && s->in_count - exposed <= 3 && s->out_count == 1 + exposed,
                   "it takes %d or %d bottoms and %d tops, as expose_hidden is %s", 2 + exposed, 3 + exposed,
                   1 + exposed, exposed ? "true" : "false");
-    HD_SITE_NEEDS(s, s->from.rank >= 2 && steps >= 1 && steps <= MOST_STEPS,
-                  "its first bottom is %s, but it needs 1 to %d steps x sequences x ...",
-                  hd_shape_text(&s->from).text, MOST_STEPS);
+    HD_SITE_NEEDS(s, s->from.rank >= 2 && steps >= 1,
+                  "its first bottom is %s, but it needs 1 or more steps x sequences x ...",
+                  hd_shape_text(&s->from).text);
     for (int i = 1; i < s->in_count; i++) {
         hd_type given = hd_b_type(s->b, s->in[i]), wanted = given;
         if (i == 1 || i >= s->in_count - exposed)
@@ -88,6 +89,10 @@ static void recur(hd_site *s, int state_count) {
     if (!hd_b_ok(b))
         return;
     int64_t steps = s->from.dims[0], inputs = hd_dims_product(&s->from, 2, s->from.rank);
+    s->shared->unrolled += (uint64_t)steps * (uint64_t)state_count * NODES_A_STATE;
+    if (!hd_b_check(
+            b, hd_limit_check(HD_LIMIT_NODES, s->shared->unrolled, "its steps are too many nodes", &b->error)))
+        return;
     int64_t gates = state_count == 1 ? u.units : 4 * u.units;
     hd_value projected = linear(s, HD_RESHAPE(b, s->x, HD_SIZES(b, steps, 0, inputs)), gates, inputs);
     if (s->in_count - exposed == 3) {
