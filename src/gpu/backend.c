@@ -33,7 +33,7 @@ const hd_kernel *hd_gpu_choose(const hd_backend *backend, hd_call *call) {
         hd_gpu_choose_normalize, hd_gpu_choose_local_response, hd_gpu_choose_pool,
         hd_gpu_choose_softmax,   hd_gpu_choose_loss,           hd_gpu_choose_indexing,
         hd_gpu_choose_resample,  hd_gpu_choose_recurrent,      hd_gpu_choose_random,
-        hd_gpu_choose_update,    hd_gpu_choose_weighted_rows,
+        hd_gpu_choose_update,    hd_gpu_choose_regions,        hd_gpu_choose_weighted_rows,
     };
     (void)backend;
     const hd_kernel *kernel = has_no_result(call) ? &never_run : hd_gpu_choose_copy(call);

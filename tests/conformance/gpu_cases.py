@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-KEPT = re.compile("Conv|Pool|Norm|Moments|LRN|MatMul")
+KEPT = re.compile("Conv|Pool|Region|Norm|Moments|LRN|MatMul")
 #: It has a convolution of four axes.
 EXPECTED = {"conv-nd": ["Conv"]}
 

@@ -21,6 +21,7 @@ const hd_kernel *hd_gpu_choose_loss(hd_call *call);
 const hd_kernel *hd_gpu_choose_indexing(hd_call *call);
 const hd_kernel *hd_gpu_choose_resample(hd_call *call);
 const hd_kernel *hd_gpu_choose_weighted_rows(hd_call *call);
+const hd_kernel *hd_gpu_choose_regions(hd_call *call);
 const hd_kernel *hd_gpu_choose_recurrent(hd_call *call);
 const hd_kernel *hd_gpu_choose_random(hd_call *call);
 const hd_kernel *hd_gpu_choose_update(hd_call *call);
