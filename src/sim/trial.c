@@ -66,8 +66,7 @@ static hd_status draw_neurons(int64_t count, int64_t first, int64_t choices, uin
                               hd_error **err) {
     HD_TRY(hd_tensor_empty(&HD_TYPE(HD_INT64, count), out, err));
     for (int64_t i = 0; i < count; i++)
-        ((int64_t *)hd_view_data(&(*out)->view))[i] =
-            first + (int64_t)hd_random_below(key, (uint64_t)i, (uint64_t)choices);
+        ((int64_t *)hd_view_data(&(*out)->view))[i] = first + hd_random_below(key, (uint64_t)i, choices);
     return HD_OK;
 }
 
