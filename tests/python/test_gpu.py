@@ -105,6 +105,28 @@ def test_weights_activations_and_state_stay_on_the_device(tmp_path):
     assert "failed to copy from the GPU" in run.stderr  # at last it asks for the weights
 
 
+PRODUCTS = """
+import numpy as np
+from hardy import cupy
+a, b = (cupy.random.standard_normal(shape).astype("f") for shape in [(100, 130), (130, 110)])
+assert np.allclose(a[:2] @ b, a[:2].get() @ b.get()) and a.astype("d").dot(b).dtype == "d"
+print("small")
+for got in a @ b, a.dot(b), cupy.dot(a, b), cupy.matmul(a[None], b)[0], (b.T @ a.T).T:
+    assert isinstance(got, cupy.ndarray) and np.allclose(got, a.get().astype("d") @ b.get(), atol=1e-4)
+"""
+
+
+def test_cupys_large_products_are_right(opencl):
+    run = python(PRODUCTS, **opencl)
+    assert (run.returncode, run.stderr) == (0, "")
+
+
+@pytest.mark.skipif(not DOUBLE.exists(), reason="the double of CUDA's driver has not been built")
+def test_only_cupys_large_products_come_from_the_device():
+    run = python(PRODUCTS, HARDY_DEVICE="cuda", LD_LIBRARY_PATH=str(DOUBLE), HARDY_DOUBLE="refuse=4000")
+    assert run.stdout == "small\n" and "failed to copy from the GPU" in run.stderr
+
+
 def test_what_the_gpu_cannot_do_is_said(opencl):
     script = """
 import numpy as np, hardy

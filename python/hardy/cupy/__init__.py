@@ -1,8 +1,8 @@
 """CuPy, for scripts that were written for a GPU.
 
 Its array is a subclass of NumPy's, which sends the functions and links that take it to the GPU. A routine that
-the two libraries share is NumPy's own, and works on the host. This module adds what CuPy has beside those,
-and the names that NumPy has dropped since.
+the two libraries share is NumPy's own, and works on the host, but for large matrix products. This module
+adds what CuPy has beside those, and the names that NumPy has dropped since.
 """
 
 from __future__ import annotations
@@ -18,6 +18,8 @@ from hardy._errors import lack
 from hardy.cupy import cuda as cuda
 from hardy.cupy import random as random
 from hardy.cupy._array import Routine, adopted
+from hardy.cupy._array import dot as dot
+from hardy.cupy._array import matmul as matmul
 from hardy.cupy._array import ndarray as ndarray
 
 _DROPPED = {"float_": np.float64, "bool8": np.bool_, "Inf": np.inf, "NaN": np.nan, "round_": np.round}

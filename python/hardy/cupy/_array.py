@@ -11,6 +11,9 @@ import numpy as np
 from hardy import _native
 from hardy.cupy.cuda import Device
 
+#: Multiply-adds for each element that crosses to the device or back, that should repay the copies.
+_LEAST_WORK_AN_ELEMENT = 32
+
 
 class ndarray(np.ndarray):  # type: ignore[type-arg, unused-ignore]
     """NumPy's array with CuPy's methods. Unlike CuPy's, it mixes freely with NumPy's."""
@@ -34,6 +37,13 @@ class ndarray(np.ndarray):  # type: ignore[type-arg, unused-ignore]
             raise ValueError(f"set: the array must be {self.shape}, not {arr.shape}")
         self[...] = arr
 
+    def dot(self, b: Any, out: Any = None) -> Any:  # type: ignore[override, unused-ignore]
+        """As `hardy.cupy.dot`."""
+        return dot(self, b, out)
+
+    def __matmul__(self, other: Any) -> Any:  # type: ignore[override, unused-ignore]
+        return matmul(self, other) if _gains_from_gpu(self, other) else super().__matmul__(other)
+
     def __repr__(self) -> str:
         return repr(np.asarray(self))
 
@@ -47,6 +57,30 @@ def adopted(result: Any) -> Any:
         return type(result)(map(adopted, result))
     is_foreign = isinstance(result, (np.ndarray, np.generic)) and not isinstance(result, ndarray)
     return np.asarray(result).view(ndarray) if is_foreign else result
+
+
+def _gains_from_gpu(a: Any, b: Any) -> bool:
+    """Whether their product is worth the copies, which no other routine is."""
+    if not all(isinstance(x, np.ndarray) and x.dtype == np.float32 and x.ndim >= 2 for x in (a, b)):
+        return False
+    (rows, depth), (other_depth, columns) = a.shape[-2:], b.shape[-2:]
+    moved = (rows + columns) * depth + rows * columns
+    is_heavy = depth == other_depth and rows * depth * columns > _LEAST_WORK_AN_ELEMENT * moved
+    return bool(is_heavy and _native.open_gpu() != "cpu")
+
+
+def matmul(a: Any, b: Any, out: Any = None, **options: Any) -> Any:
+    """NumPy's, but large matrices of float32 are multiplied on the GPU."""
+    if out is None and not options and _gains_from_gpu(a, b):
+        return adopted(_native.compute("MatMul", adopted(a), adopted(b)))
+    return adopted(np.matmul(a, b, out=out, **options))
+
+
+def dot(a: Any, b: Any, out: Any = None) -> Any:
+    """The same for NumPy's `dot`."""
+    if out is None and np.ndim(b) == 2 and _gains_from_gpu(a, b):
+        return matmul(a, b)
+    return adopted(np.dot(a, b, out))
 
 
 class Routine:
