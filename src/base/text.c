@@ -1,12 +1,9 @@
 #include "base/text.h"
 
-#include <locale.h>
-#include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/numbers.h"
 
 bool hd_buffer_reserve(hd_buffer *buffer, size_t more) {
     if (buffer->failed || more > PTRDIFF_MAX / 4) {
@@ -38,12 +35,12 @@ void hd_buffer_append(hd_buffer *buffer, const void *bytes, size_t count) {
 void hd_buffer_vprintf(hd_buffer *buffer, const char *format, va_list arguments) {
     va_list again;
     va_copy(again, arguments);
-    int length = vsnprintf(NULL, 0, format, again);
+    int length = hd_vformat(NULL, 0, format, again);
     va_end(again);
     if (length < 0)
         buffer->failed = true;
     else if (hd_buffer_reserve(buffer, (size_t)length))
-        buffer->size += (size_t)vsnprintf(buffer->data + buffer->size, (size_t)length + 1, format, arguments);
+        buffer->size += (size_t)hd_vformat(buffer->data + buffer->size, (size_t)length + 1, format, arguments);
 }
 
 void hd_buffer_printf(hd_buffer *buffer, const char *format, ...) {
@@ -118,18 +115,6 @@ bool hd_ends_with(const char *text, const char *suffix) {
         if (ascii_lower(text[text_length - length + i]) != ascii_lower(suffix[i]))
             return false;
     return true;
-}
-
-static locale_t c_locale;
-
-static void open_c_locale(void) {
-    c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-}
-
-double hd_parse_double(const char *text, char **end) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, open_c_locale);
-    return c_locale ? strtod_l(text, end, c_locale) : strtod(text, end);
 }
 
 size_t hd_edit_distance(const char *a, const char *b) {

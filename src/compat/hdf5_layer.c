@@ -1,6 +1,7 @@
 /* HDF5Data. One file at a time is held in memory, and batches run on into the next. */
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -122,12 +123,29 @@ static void close_layer(hd_data_layer *base) {
     hd_free(layer);
 }
 
+/* Caffe splits at every blank. A whole line that names a file is kept together. */
+static const char *next_path(char **rest) {
+    if (!*rest)
+        return NULL;
+    char *line = *rest += strspn(*rest, " \t"), *end = line + strcspn(line, "\n");
+    while (end > line && strchr(" \t", end[-1]))
+        end--;
+    char after = *end;
+    *end = '\0';
+    if (access(line, F_OK) == 0) {
+        *rest = after ? end + 1 : NULL;
+        return line;
+    }
+    *end = after;
+    return strsep(rest, " \t\n\v\f");
+}
+
 /* Each file must be there from the start, so that a slip does not end a run hours later. */
 static hd_status list_files(hdf5_layer *layer, const char *source, const hd_buffer *text, hd_error **err) {
     char *rest = hd_arena_strdup(&layer->arena, hd_buffer_text(text));
     if (!rest)
         return hd_fail_memory(err);
-    for (const char *word; (word = strsep(&rest, " \t\n\v\f"));) {
+    for (const char *word; (word = next_path(&rest));) {
         if (!word[0])
             continue;
         FILE *stream;

@@ -6,31 +6,42 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/numbers.h"
 #include "compat/record.h"
 #include "formats/text/text.h"
 
-static char *trim_end(char *start, char *end) {
+static void trim_end(char *start, char *end) {
     while (end > start && isspace((unsigned char)end[-1]))
         end--;
     *end = '\0';
-    return end;
 }
 
-/* The label is the last word, so a path may hold spaces. A line of one word has the label 0. */
-static hd_status split_line(char *line, struct hd_listed_image *item, hd_error **err) {
-    char *end = line + strlen(line), *word = end;
-    while (word > line && !isspace((unsigned char)word[-1]))
-        word--;
-    item->name = line;
-    if (word == line)
-        return HD_OK;
+static bool read_label(const char *word, int64_t *label) {
     char *rest;
-    double label = hd_parse_double(word, &rest);
-    if (rest != end || !(fabs(label) <= INT32_MAX))
+    double number = hd_parse_either_mark(word, &rest);
+    if (rest == word || *rest || !(fabs(number) <= INT32_MAX))
+        return false;
+    *label = (int64_t)number;
+    return true;
+}
+
+/* The label is the last word, so a path may hold spaces, or else a spreadsheet's last cell. A line of one word
+ * has the label 0. */
+static hd_status split_line(char *line, struct hd_listed_image *item, hd_error **err) {
+    char *word = line + strlen(line), *cell = word;
+    while (word > line && !strchr(" \t\v\f", word[-1]))
+        word--;
+    while (cell > line && !strchr(",;", cell[-1]))
+        cell--;
+    if (word > line && read_label(word, &item->label))
+        trim_end(line, word > line + 1 && strchr(",;", word[-2]) ? word - 2 : word);
+    else if (cell > line && !strchr(cell, '.') && !strchr("0123456789", cell > line + 1 ? cell[-2] : '0') &&
+             read_label(cell, &item->label))
+        trim_end(line, cell - 1);
+    else if (word > line)
         return hd_fail(err, HD_E_FORMAT,
                        "'%s' is no label; write each line as a path, a space and a whole number", word);
-    item->label = (int64_t)label;
-    trim_end(line, word);
+    item->name = hd_unquote(line);
     return HD_OK;
 }
 
@@ -69,7 +80,8 @@ hd_status hd_image_list_read(const char *path, const char *root, hd_arena *arena
     for (int64_t number = 1; rest; number++) {
         char *line = strsep(&rest, "\n");
         line += strspn(line, " \t");
-        if (trim_end(line, line + strlen(line)) == line)
+        trim_end(line, line + strlen(line));
+        if (!line[strspn(line, ",;")])
             continue;
         list->items[list->count].line = number;
         hd_status status = split_line(line, &list->items[list->count++], err);

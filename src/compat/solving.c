@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/numbers.h"
 #include "compat/solver.h"
 #include "tensor/element.h"
 
@@ -36,7 +37,7 @@ static void log_output(const hd_solver *solver, const hd_net *net, const char *n
         double value = hd_get_real(&values->view, i);
         char share[64] = "";
         if (weight != 0)
-            snprintf(share, sizeof share, " (* %g = %g loss)", weight, weight * value);
+            hd_format(share, sizeof share, " (* %g = %g loss)", weight, weight * value);
         hd_solver_log(solver, "    %s net output #%" PRId64 ": %s = %g%s", phase, (*number)++, name, value,
                       share);
     }

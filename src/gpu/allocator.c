@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/numbers.h"
 
 enum { LEAST_BYTES = 512, PAGE_BYTES = 2 << 20, ALWAYS_KEPT_BYTES = 64 << 20 };
 
@@ -56,7 +57,7 @@ hd_size_text hd_gpu_size_text(int64_t bytes) {
     for (; size >= 1024 && unit + 1 < HD_COUNT(units); unit++)
         size /= 1024;
     hd_size_text result;
-    snprintf(result.text, sizeof result.text, "%.1f %s", size, units[unit]);
+    hd_format(result.text, sizeof result.text, "%.1f %s", size, units[unit]);
     return result;
 }
 

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/helpers.h"
+#include "base/numbers.h"
 #include "gpu/child.h"
 
 static const char *const kind_names[] = {"driver", "runtime", "cudnn", "opencl", "convolution"};
@@ -68,7 +69,7 @@ static void read_answer(hd_child *child, uint32_t milliseconds, hd_probe *probe)
         return;
     char fate[80];
     if (child->end == HD_CHILD_TIMED_OUT)
-        snprintf(fate, sizeof fate, "it did not answer within %g seconds", milliseconds * 1e-3);
+        hd_format(fate, sizeof fate, "it did not answer within %g seconds", milliseconds * 1e-3);
     else if (child->end == HD_CHILD_KILLED)
         snprintf(fate, sizeof fate, "it crashed with signal %d", child->code);
     else

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/numbers.h"
 #include "hardy/report.h"
 #include "report/canvas.h"
 
@@ -131,9 +132,9 @@ static void draw_ticks(const plot *p, const axis *range, bool upright) {
         double value = (first + i) * range->step + 0.0;
         char text[32];
         if (size < 1e7 && exponent >= -5)
-            snprintf(text, sizeof text, "%.*f", exponent < 0 ? -exponent : 0, value);
+            hd_format(text, sizeof text, "%.*f", exponent < 0 ? -exponent : 0, value);
         else
-            snprintf(text, sizeof text, "%.*g", (int)floor(log10(size)) - exponent + 1, value);
+            hd_format(text, sizeof text, "%.*g", (int)floor(log10(size)) - exponent + 1, value);
         point at = place(p, upright ? (point){p->x.low, value} : (point){value, p->y.low});
         hd_lettering style = {.size = 11, .colour = HD_FAINT_INK, .anchor = upright ? 1 : 0.5};
         hd_canvas_line(p->canvas, (hd_box){at.x, at.y, upright ? box->width : 0, upright ? 0 : 4}, 1,

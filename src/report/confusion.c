@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "hardy/report.h"
 #include "report/canvas.h"
 
@@ -154,7 +155,7 @@ static void draw_matrix(hd_canvas *canvas, const void *user) {
     hd_lettering style = {.size = 17, .colour = HD_INK, .bold = true, .longest = matrix_width(m) - 2 * MARGIN};
     hd_canvas_text(canvas, MARGIN, 30, style, m->title);
     char summary[128];
-    snprintf(summary, sizeof summary, "%.0f of %.0f right (%.2f%%)", right, all, 100 * right / fmax(all, 1));
+    hd_format(summary, sizeof summary, "%.0f of %.0f right (%.2f%%)", right, all, 100 * right / fmax(all, 1));
     hd_canvas_text(canvas, MARGIN, 53, (hd_lettering){.size = 12, .colour = HD_FAINT_INK}, summary);
 }
 

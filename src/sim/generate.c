@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/numbers.h"
 #include "base/random.h"
 #include "formats/hdf5/hdf5.h"
 #include "formats/npy/npy.h"
@@ -106,10 +107,9 @@ static void put_neuron(generator *g, int group, int id) {
         put_values(g, "model=MorrisLecar spiking=false V1=0.03 V2=0.015 V3=0 V4=0.03 phi=0.025 offset=0 "
                       "initV=-0.05214 initn=0.02");
     } else {
-        /* Python 2 wrote 12 significant digits. The mark may be the locale's. */
+        /* Python 2 wrote 12 significant digits. */
         char V[32];
-        snprintf(V, sizeof V, "%.12g", -0.06 + (-0.025 - -0.06) * next_uniform(&g->random));
-        V[strlen("-0")] = '.';
+        hd_format(V, sizeof V, "%.12g", -0.06 + (-0.025 - -0.06) * next_uniform(&g->random));
         put_value(g, "V", V);
         put_values(g, "model=LeakyIAF spiking=true Vr=-0.0675489770451 Vt=-0.0251355161007 R=1.02445570216 "
                       "C=0.0669810502993");

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/numbers.h"
 #include "base/options.h"
 #include "report/canvas.h"
 #include "sim/inputs.h"
@@ -221,7 +222,7 @@ static hd_status gather_hdf5(figure *f, const char *path, hd_hdf5 *file, hd_erro
 
 static void label(hd_canvas *canvas, double x, double y, double anchor, double value) {
     char text[32];
-    snprintf(text, sizeof text, "%.4g", value + 0.0);
+    hd_format(text, sizeof text, "%.4g", value + 0.0);
     hd_canvas_text(canvas, x, y, (hd_lettering){.size = 11, .colour = HD_FAINT_INK, .anchor = anchor}, text);
 }
 

@@ -190,11 +190,18 @@ static hd_status read_level_row(hd_sim *sim, const hd_csv *csv, hd_error **err) 
     return status;
 }
 
+static bool is_selector(const char *cell) {
+    return *cell == '/' || *cell == '(' || *cell == '[';
+}
+
 static hd_status read_row(hd_sim *sim, const hd_csv *csv, hd_error **err) {
     const char *from = hd_csv_cell(csv, 0), *to = hd_csv_cell(csv, 1);
-    if (csv->count == 2 && strcasecmp(from, "from") == 0 && strcasecmp(to, "to") == 0)
+    bool is_header = strcasecmp(from, "from") == 0 && strcasecmp(to, "to") == 0;
+    if (is_header && csv->count == 2)
         return HD_OK;
-    if (*from != '/' && *from != '(' && *from != '[')
+    if (is_header || (strcasecmp(from, "to") == 0 && strcasecmp(to, "from") == 0))
+        return hd_fail(err, HD_E_FORMAT, "keep only the columns 'from' and 'to', in that order");
+    if (!is_selector(from))
         return read_level_row(sim, csv, err);
     if (csv->count != 2)
         return hd_fail(err, HD_E_FORMAT,
@@ -207,7 +214,12 @@ static hd_status read_row(hd_sim *sim, const hd_csv *csv, hd_error **err) {
 static hd_status read_table(hd_sim *sim, const char *text, hd_error **err) {
     hd_csv csv;
     hd_status status = hd_csv_open(&csv, text, err);
+    bool is_title = true;
     while (status == HD_OK && (status = hd_csv_next(&csv, err)) == HD_OK && csv.count > 0) {
+        is_title &=
+            csv.count == 1 && !is_selector(hd_csv_cell(&csv, 0)) && strchr(csv.next.text, csv.separator);
+        if (is_title)
+            continue;
         status = read_row(sim, &csv, err);
         status = hd_error_within(err, status, "line %" PRId64, csv.line);
     }

@@ -8,6 +8,7 @@
 
 #include "base/context.h"
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/options.h"
 #include "base/text.h"
 #include "train/loss.h"
@@ -91,7 +92,7 @@ static value_string value_text(const field *row, value shown) {
     if (row->kind == FIELD_NAME)
         snprintf(out.text, sizeof out.text, "%s", shown.name ? shown.name : "none");
     else if (row->kind == FIELD_REAL || row->kind == FIELD_SHARE)
-        snprintf(out.text, sizeof out.text, "%.12g", shown.real);
+        hd_format(out.text, sizeof out.text, "%.12g", shown.real);
     else
         snprintf(out.text, sizeof out.text, "%" PRId64, shown.count);
     return out;

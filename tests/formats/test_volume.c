@@ -92,7 +92,7 @@ static void metaimage_that_would_be_misread_is_refused(void **state) {
     (void)state;
     const char *const cases[][2] = {
         {PLAIN LOCAL "cdefgh", "there are 8; check DimSize"},
-        {PLAIN "ElementSpacing = 0,5 0,5 1\n" LOCAL, "ElementSpacing is '0,5 0,5 1'"},
+        {PLAIN "ElementSpacing = 1,500 1 1\n" LOCAL, "ElementSpacing is '1,500 1 1'"},
         {PLAIN "TransformMatrix = 1 0 0 0 0 0 0 0 1\n" LOCAL, "direction along y"},
         {PLAIN "BinaryData = False\n" LOCAL, "voxels are text"},
         {PLAIN "CompressedData = True\n" LOCAL, "damaged"},

@@ -9,10 +9,15 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/names.h"
+#include "base/numbers.h"
 
 const char *hd_gexf_text(const hd_gexf_item *item, const char *title) {
     for (size_t i = item->count; i-- > 0;)
         if (item->titles[i][0] == title[0] && strcmp(item->titles[i], title) == 0)
+            return item->values[i];
+    /* The case of a single letter has a meaning in equations. */
+    for (size_t i = title[0] && title[1] ? item->count : 0; i-- > 0;)
+        if ((item->titles[i][0] | 0x20) == (title[0] | 0x20) && strcasecmp(item->titles[i], title) == 0)
             return item->values[i];
     return NULL;
 }
@@ -20,9 +25,10 @@ const char *hd_gexf_text(const hd_gexf_item *item, const char *title) {
 hd_status hd_gexf_number(const hd_gexf_item *item, const char *title, double *out, hd_error **err) {
     const char *text = hd_gexf_text(item, title);
     char *end;
-    *out = text ? hd_parse_double(text, &end) : NAN;
+    *out = text ? hd_parse_either_mark(text, &end) : NAN;
     if (text && (end == text || end[strspn(end, " ")] || isnan(*out)))
-        return hd_fail(err, HD_E_FORMAT, "its '%s' is '%s', which is no number", title, text);
+        return hd_fail(err, HD_E_FORMAT, "its '%s' is '%s', which is no number%s", title, text,
+                       strchr(text, ',') ? "; write a decimal point, and no commas" : "");
     return HD_OK;
 }
 
@@ -70,7 +76,7 @@ static const char *without_prefix(const char *name) {
 
 static const char *attribute(const char **pairs, const char *name) {
     for (; *pairs; pairs += 2)
-        if (strcmp(pairs[0], name) == 0)
+        if (strcasecmp(pairs[0], name) == 0)
             return pairs[1];
     return NULL;
 }
@@ -159,18 +165,20 @@ static hd_status close_item(reader *r) {
 }
 
 static hd_status open_element(reader *r, const char *name, const char **pairs) {
-    if (!r->has_root && strcmp(name, "gexf") != 0)
+    if (!r->has_root && strcasecmp(name, "gexf") != 0)
         return hd_fail(r->err, HD_E_FORMAT, "this is no GEXF file: it begins with <%s>", name);
     r->has_root = true;
-    if (strcmp(name, "attvalue") == 0)
+    if (strcasecmp(name, "attvalue") == 0)
         return r->open == NEITHER ? HD_OK : add_value(r, pairs);
-    if (strcmp(name, "node") == 0 || strcmp(name, "edge") == 0)
-        return open_item(r, name[0] == 'n' ? NODE : EDGE, pairs);
-    if (strcmp(name, "attributes") == 0) {
+    if (strcasecmp(name, "node") == 0 || strcasecmp(name, "edge") == 0)
+        return open_item(r, (name[0] | 0x20) == 'n' ? NODE : EDGE, pairs);
+    if (strcasecmp(name, "attributes") == 0) {
         const char *kind = attribute(pairs, "class");
-        r->table = !kind || strcmp(kind, "node") == 0 ? NODE : strcmp(kind, "edge") == 0 ? EDGE : NEITHER;
+        r->table = !kind || strcasecmp(kind, "node") == 0 ? NODE
+                   : strcasecmp(kind, "edge") == 0        ? EDGE
+                                                          : NEITHER;
     }
-    return strcmp(name, "attribute") == 0 && r->table != NEITHER ? declare(r, pairs) : HD_OK;
+    return strcasecmp(name, "attribute") == 0 && r->table != NEITHER ? declare(r, pairs) : HD_OK;
 }
 
 static void settle(reader *r, hd_status status, int64_t line) {
@@ -188,11 +196,19 @@ static void on_start(void *user, const char *name, const char **pairs) {
 static void on_end(void *user, const char *name) {
     reader *r = user;
     if (r->status != HD_OK || r->open == NEITHER ||
-        strcmp(without_prefix(name), r->open == NODE ? "node" : "edge") != 0)
+        strcasecmp(without_prefix(name), r->open == NODE ? "node" : "edge") != 0)
         return;
     hd_status status = close_item(r);
     if (status != HD_OK)
         settle(r, status, r->item.line);
+}
+
+/* An editor that saves in another encoding leaves the declaration as it was, so a byte-order mark decides. */
+static void follow_mark(XML_Parser parser, const char *start, int count) {
+    if (count >= 3 && memcmp(start, "\xef\xbb\xbf", 3) == 0)
+        XML_SetEncoding(parser, "UTF-8");
+    else if (count >= 2 && (memcmp(start, "\xff\xfe", 2) == 0 || memcmp(start, "\xfe\xff", 2) == 0))
+        XML_SetEncoding(parser, "UTF-16");
 }
 
 static hd_status parse(reader *r, gzFile file) {
@@ -206,9 +222,12 @@ static hd_status parse(reader *r, gzFile file) {
         if (gzerror(file, &code), code != Z_OK)
             return hd_fail(r->err, HD_E_FORMAT,
                            "it cannot be read, or its gzip data is truncated or damaged; copy the file again");
+        if (gztell(file) == got)
+            follow_mark(r->parser, chunk, got);
         if (XML_ParseBuffer(r->parser, got, got == 0) == XML_STATUS_ERROR && r->status == HD_OK)
             return hd_fail(r->err, HD_E_FORMAT,
-                           "line %" PRId64 ": this is no GEXF file, or it is truncated or damaged (%s)",
+                           "line %" PRId64 ": this is no GEXF file, or it is truncated or damaged (%s); if it "
+                                           "has accents, save it as UTF-8",
                            (int64_t)XML_GetCurrentLineNumber(r->parser),
                            XML_ErrorString(XML_GetErrorCode(r->parser)));
         HD_TRY(r->status);

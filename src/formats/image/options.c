@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/options.h"
 #include "formats/image/image.h"
 
@@ -72,9 +73,9 @@ hd_status hd_image_options_fit(hd_image_options *options, size_t rank, const int
 static json_t *shortest_real(float value) {
     char text[32];
     for (int digits = 1; digits < 9; digits++) {
-        snprintf(text, sizeof text, "%.*g", digits, value);
-        if ((float)strtod(text, NULL) == value)
-            return json_real(strtod(text, NULL));
+        hd_format(text, sizeof text, "%.*g", digits, value);
+        if ((float)hd_parse_double(text, NULL) == value)
+            return json_real(hd_parse_double(text, NULL));
     }
     return json_real(value);
 }

@@ -265,7 +265,12 @@ static hd_status read_field(parser *p, const hd_pb_message *table, char *message
     HD_TRY(skip_symbol(p, ':'));
     HD_TRY((at_symbol(p, '[') ? read_list : read_item)(p, field, message, named_at));
     HD_TRY(advance(p));
-    return at_symbol(p, ',') || at_symbol(p, ';') ? advance(p) : HD_OK;
+    bool has_comma = at_symbol(p, ',');
+    HD_TRY(has_comma || at_symbol(p, ';') ? advance(p) : HD_OK);
+    if (has_comma && p->t.kind == HD_TOKEN_NUMBER)
+        return HD_FAIL_AT(&p->t, "'%.60s' follows a comma; write a decimal point, or put a list in [ ]",
+                          p->t.text.data);
+    return HD_OK;
 }
 
 static hd_status read_fields(parser *p, const hd_pb_message *table, char *message, char closer) {

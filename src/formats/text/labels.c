@@ -1,15 +1,17 @@
 /* Lists of class names. */
 #include <ctype.h>
 #include <jansson.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "formats/csv/csv.h"
 #include "formats/text/text.h"
 #include "hardy/files.h"
 
-enum { MOST_LABELS = 1 << 22 };
+enum { MOST_LABELS = 1 << 22, MOST_TITLES = 4 };
 
 struct hd_labels {
     hd_arena arena;
@@ -64,7 +66,7 @@ static hd_status read_json(hd_labels *labels, json_t *root, hd_error **err) {
 }
 
 /* The name in "12 name", "12: name" or "12,name"; NULL for other lines. */
-static const char *after_index(const char *line) {
+static char *after_index(char *line) {
     size_t digits = count_digits(line), gap = strspn(line + digits, " \t:,;");
     return digits > 0 && gap > 0 && line[digits + gap] ? line + digits + gap : NULL;
 }
@@ -75,6 +77,10 @@ static const char *after_wordnet_id(const char *line) {
 }
 
 /* Names may begin with numbers, as "20 km/h" does, so the numbers must also look like indices. */
+static bool look_like_indices(double least, double most, size_t count) {
+    return least <= 1 && most <= 2 * (double)count;
+}
+
 static bool lines_are_indexed(char *const *lines, size_t count) {
     size_t least = SIZE_MAX, most = 0;
     for (size_t i = 0; i < count; i++) {
@@ -84,7 +90,30 @@ static bool lines_are_indexed(char *const *lines, size_t count) {
         least = index < least ? index : least;
         most = index > most ? index : most;
     }
-    return least <= 1 && most <= 2 * count;
+    return look_like_indices((double)least, (double)most, count);
+}
+
+/* Writes a spreadsheet's two columns, without its titles, as lines "12 name". Other text is HD_E_FORMAT. */
+static hd_status list_columns(hd_csv *csv, const char *text, hd_buffer *lines) {
+    hd_status status = hd_csv_open(csv, text, NULL);
+    size_t rows = 0, titles = 0;
+    double least = INFINITY, most = 0, index;
+    while (status == HD_OK && csv->separator != ' ' && (status = hd_csv_next(csv, NULL)) == HD_OK &&
+           csv->count) {
+        bool has_index = hd_csv_number(hd_csv_cell(csv, 0), csv->decimal, &index);
+        if (!has_index && rows == 0 && ++titles <= MOST_TITLES)
+            continue;
+        if (!has_index || index < 0 || index != floor(index) || csv->count != 2 ||
+            strchr(hd_csv_cell(csv, 1), '\n'))
+            return HD_E_FORMAT;
+        hd_buffer_printf(lines, "%.0f %s\n", index + 0.0, hd_csv_cell(csv, 1));
+        least = fmin(least, index);
+        most = fmax(most, index);
+        rows++;
+    }
+    if (status != HD_OK || lines->failed)
+        return lines->failed ? HD_E_MEMORY : status;
+    return rows > 1 && look_like_indices(least, most, rows) ? HD_OK : HD_E_FORMAT;
 }
 
 static char *trim(char *line) {
@@ -108,8 +137,19 @@ static hd_status read_lines(hd_labels *labels, char *text, hd_error **err) {
     bool indexed = lines_are_indexed(lines, count);
     for (size_t i = 0; i < count; i++)
         HD_TRY(set_name(labels, indexed ? strtoul(lines[i], NULL, 10) : i,
-                        after_wordnet_id(indexed ? after_index(lines[i]) : lines[i]), err));
+                        after_wordnet_id(hd_unquote(indexed ? after_index(lines[i]) : lines[i])), err));
     return HD_OK;
+}
+
+static hd_status read_columns_or_lines(hd_labels *labels, char *text, hd_error **err) {
+    hd_csv csv;
+    hd_buffer lines = {0};
+    hd_status status = list_columns(&csv, text, &lines);
+    hd_csv_close(&csv);
+    status = status == HD_E_MEMORY ? hd_fail_memory(err)
+                                   : read_lines(labels, status == HD_OK ? lines.data : text, err);
+    hd_buffer_free(&lines);
+    return status;
 }
 
 /* A Python dictionary, {0: 'tench', 1: 'goldfish'}: the commonest list of ImageNet's classes. */
@@ -134,7 +174,7 @@ static hd_status read_labels(hd_labels *labels, char *text, hd_error **err) {
     /* A list of lines may well begin with "[PAD]". */
     bool is_json = *start == '{' || (*start == '[' && !isalpha((unsigned char)start[1]));
     if (!is_json)
-        return read_lines(labels, text, err);
+        return read_columns_or_lines(labels, text, err);
     json_error_t problem;
     json_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &problem);
     if (!root)

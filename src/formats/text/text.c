@@ -124,6 +124,19 @@ hd_status hd_decode_text(hd_buffer *bytes, hd_error **err) {
     return status;
 }
 
+char *hd_unquote(char *cell) {
+    size_t length = strlen(cell), to = 0;
+    if (length < 3 || cell[0] != '"' || cell[length - 1] != '"')
+        return cell;
+    for (size_t from = 1; from + 1 < length; from++)
+        if (cell[from] == '"' && (++from + 1 == length || cell[from] != '"'))
+            return cell; /* several cells, or no spreadsheet's */
+    for (size_t from = 1; from + 1 < length; from += cell[from] == '"' ? 2 : 1)
+        cell[to++] = cell[from];
+    cell[to] = '\0';
+    return cell;
+}
+
 hd_status hd_read_text(const char *path, hd_buffer *text, hd_error **err) {
     HD_TRY(hd_read_unzipped(path, text, err));
     hd_status status = hd_decode_text(text, err);

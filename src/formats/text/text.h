@@ -19,4 +19,7 @@ hd_status hd_deflate(hd_buffer *bytes, bool gzip, hd_error **err);
  * NUL. Binary data is HD_E_FORMAT. */
 hd_status hd_decode_text(hd_buffer *bytes, hd_error **err);
 
+/* Takes off, in place, the quotes that a spreadsheet puts round a cell. */
+char *hd_unquote(char *cell);
+
 #endif

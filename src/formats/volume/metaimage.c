@@ -4,11 +4,14 @@
 #include <math.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/numbers.h"
 #include "formats/byte_order.h"
+#include "formats/text/paths.h"
 #include "formats/text/text.h"
 #include "formats/volume/volume.h"
 #include "tensor/element.h"
@@ -83,12 +86,13 @@ static hd_status read_numbers(const header *h, const char *const keys[], int cou
     const char *value = find(h, keys), *at = value;
     for (int i = 0; at && i < count; i++) {
         char *end;
-        numbers[i] = hd_parse_double(at, &end);
+        numbers[i] = hd_parse_either_mark(at, &end);
         at = end != at && (!*end || isblank((unsigned char)*end)) && isfinite(numbers[i]) ? end : NULL;
     }
     if (value && (!at || *at))
-        return hd_fail(err, HD_E_FORMAT, "%s is '%.80s'; it must be %d number%s", keys[0], value, count,
-                       count > 1 ? "s with spaces between them" : "");
+        return hd_fail(err, HD_E_FORMAT, "%s is '%.80s'; it must be %d number%s%s", keys[0], value, count,
+                       count > 1 ? "s with spaces between them" : "",
+                       strchr(value, ',') ? ", and decimal points in place of commas" : "");
     return HD_OK;
 }
 
@@ -161,9 +165,20 @@ static hd_status read_data_file(const char *header_path, const char *name, hd_bu
         (strchr(name, '%') && strchr(name, ' ')))
         return hd_fail(err, HD_E_UNSUPPORTED, "its slices are in many files; save it with one data file");
     const char *slash = *name == '/' ? NULL : strrchr(header_path, '/');
-    hd_buffer path = {0};
-    hd_buffer_printf(&path, "%.*s%s", slash ? (int)(slash + 1 - header_path) : 0, header_path, name);
-    hd_status status = path.failed ? hd_fail_memory(err) : hd_file_read(path.data, data, err);
+    int folder = slash ? (int)(slash + 1 - header_path) : 0;
+    hd_buffer path = {0}, decoded = {0};
+    hd_buffer_printf(&path, "%.*s%s", folder, header_path, name);
+    hd_status status = HD_OK;
+    if (!path.failed && access(path.data, F_OK) != 0) { /* the header may come from Windows */
+        hd_buffer_printf(&decoded, "%s", name);
+        status = hd_decode_text(&decoded, err);
+        path.size = (size_t)folder;
+        hd_buffer_printf(&path, "%s", hd_buffer_text(&decoded));
+        hd_respell_path(path.data);
+    }
+    if (status == HD_OK)
+        status = path.failed ? hd_fail_memory(err) : hd_file_read(path.data, data, err);
+    hd_buffer_free(&decoded);
     hd_buffer_free(&path);
     return hd_error_within(err, status, "its " LAST_KEY);
 }
@@ -233,15 +248,13 @@ hd_status hd_metaimage_read(hd_buffer *bytes, hd_volume *volume, hd_error **err)
     return status;
 }
 
-/* The shortest text that reads back the same, with a decimal point whatever the locale. */
+/* The shortest text that reads back the same. */
 static void write_numbers(hd_buffer *text, const char *key, const double numbers[], int count) {
     hd_buffer_printf(text, "%s", key);
     for (int i = 0; i < count; i++) {
         char digits[40];
         for (int precision = 15; precision <= 17; precision++) {
-            snprintf(digits, sizeof digits, "%.*g", precision, numbers[i] + 0.0);
-            for (char *comma; (comma = strchr(digits, ','));)
-                *comma = '.';
+            hd_format(digits, sizeof digits, "%.*g", precision, numbers[i] + 0.0);
             if (hd_parse_double(digits, NULL) == numbers[i])
                 break;
         }

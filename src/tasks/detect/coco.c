@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -21,8 +22,16 @@ hd_status hd_load_json(const char *path, json_t **out, hd_error **err) {
                           fault.line, fault.column, fault.text);
 }
 
+json_t *hd_coco_member(const json_t *item, const char *key) {
+    json_t *exact = json_object_get(item, key), *object = (json_t *)item;
+    for (void *at = exact ? NULL : json_object_iter(object); at; at = json_object_iter_next(object, at))
+        if (strcasecmp(json_object_iter_key(at), key) == 0)
+            return json_object_iter_value(at);
+    return exact;
+}
+
 bool hd_coco_id(const json_t *item, const char *key, int64_t *id) {
-    const json_t *json = json_object_get(item, key);
+    const json_t *json = hd_coco_member(item, key);
     double number = json_number_value(json);
     bool is_whole = json_is_real(json) && number == floor(number) && fabs(number) < 0x1p53;
     *id = is_whole ? (int64_t)number : json_integer_value(json);
@@ -30,7 +39,7 @@ bool hd_coco_id(const json_t *item, const char *key, int64_t *id) {
 }
 
 bool hd_coco_extent(const json_t *item, hd_extent *e) {
-    return json_unpack(json_object_get(item, "bbox"), "[FFFF!]", &e->x, &e->y, &e->width, &e->height) == 0;
+    return json_unpack(hd_coco_member(item, "bbox"), "[FFFF!]", &e->x, &e->y, &e->width, &e->height) == 0;
 }
 
 static size_t class_with_id(const hd_scenes *scenes, int64_t id) {
@@ -134,8 +143,9 @@ static const char *find_image(const coco_set *set, const char *file, int64_t id)
 static hd_status read_categories(const coco_set *set, hd_error **err) {
     size_t i;
     const json_t *item;
-    json_array_foreach(json_object_get(set->root, "categories"), i, item) {
-        const char *name = json_string_value(json_object_get(item, "name"));
+    const json_t *list = hd_coco_member(set->root, "categories");
+    json_array_foreach(list, i, item) {
+        const char *name = json_string_value(hd_coco_member(item, "name"));
         int64_t id;
         if (!name || !hd_coco_id(item, "id", &id))
             return hd_fail(err, HD_E_FORMAT, "category %zu needs a \"name\" and a whole number as \"id\"",
@@ -153,13 +163,14 @@ static hd_status read_categories(const coco_set *set, hd_error **err) {
 static hd_status read_images(const coco_set *set, hd_error **err) {
     size_t i;
     const json_t *item;
-    json_array_foreach(json_object_get(set->root, "images"), i, item) {
+    const json_t *list = hd_coco_member(set->root, "images");
+    json_array_foreach(list, i, item) {
         hd_scene scene = {0};
         if (!hd_coco_id(item, "id", &scene.id))
             return hd_fail(err, HD_E_FORMAT, "image %zu needs a whole number as its \"id\"", i + 1);
         hd_coco_id(item, "width", &scene.width);
         hd_coco_id(item, "height", &scene.height);
-        const char *file = json_string_value(json_object_get(item, "file_name"));
+        const char *file = json_string_value(hd_coco_member(item, "file_name"));
         const char *id = hd_scenes_text(set->scenes, "%" PRId64, scene.id);
         scene.path = find_image(set, file, scene.id);
         scene.name = hd_scenes_text(set->scenes, "%s%s%s", set->name, *set->name ? "/" : "", file ? file : id);
@@ -183,7 +194,7 @@ static hd_status read_object(const coco_set *set, const hd_id_index *index, cons
             hd_skip_annotation(scenes, "%s: annotation %zu is of an image that is missing", set->file, number);
         return HD_OK;
     }
-    const json_t *area = json_object_get(item, "area"), *crowd = json_object_get(item, "iscrowd");
+    const json_t *area = hd_coco_member(item, "area"), *crowd = hd_coco_member(item, "iscrowd");
     hd_object object = {.scene = (size_t)scene,
                         .label = hd_coco_label(scenes, item),
                         .is_crowd = json_is_true(crowd) || json_number_value(crowd) != 0};
@@ -199,10 +210,9 @@ static hd_status read_object(const coco_set *set, const hd_id_index *index, cons
 }
 
 static hd_status read_lists(const coco_set *set, hd_error **err) {
-    const json_t *annotations = json_object_get(set->root, "annotations");
-    if (!json_is_array(json_object_get(set->root, "images")) ||
-        !json_is_array(json_object_get(set->root, "categories")) ||
-        (annotations && !json_is_array(annotations)))
+    const json_t *annotations = hd_coco_member(set->root, "annotations");
+    if (!json_is_array(hd_coco_member(set->root, "images")) ||
+        !json_is_array(hd_coco_member(set->root, "categories")) || (annotations && !json_is_array(annotations)))
         return hd_fail(
             err, HD_E_FORMAT,
             "this is not COCO's JSON, which has lists of \"images\", \"categories\" and \"annotations\"");

@@ -102,7 +102,7 @@ static hd_status read_list(hd_results *results, const json_t *list, const hd_id_
     if (!json_is_array(list))
         return hd_fail(err, HD_E_FORMAT, "these are not COCO's results, which are a list");
     for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *item = json_array_get(list, i), *score = json_object_get(item, "score");
+        const json_t *item = json_array_get(list, i), *score = hd_coco_member(item, "score");
         ptrdiff_t scene = hd_coco_scene(index, item);
         hd_result result = {(size_t)scene, hd_coco_label(results->scenes, item),
                             .score = json_number_value(score)};

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/text.h"
 
 /* Those of SNIPER's published files for ResNet, but for one device and no data set. */
@@ -103,7 +104,7 @@ static double number_in(reader *r, const char *key, double least, double most, b
     if (json_is_number(json) && number >= least && number <= most && (!is_whole || number == floor(number)))
         return number;
     char wanted[96];
-    snprintf(wanted, sizeof wanted, "a %snumber from %.10g to %.10g", is_whole ? "whole " : "", least, most);
+    hd_format(wanted, sizeof wanted, "a %snumber from %.10g to %.10g", is_whole ? "whole " : "", least, most);
     refuse(r, key, wanted);
     return least;
 }
@@ -149,7 +150,7 @@ static size_t numbers(reader *r, const char *key, double to[], size_t room, doub
     for (size_t i = 0; i < count; i++)
         valid &= to[i] >= least && to[i] <= most;
     char wanted[96];
-    snprintf(wanted, sizeof wanted, "up to %zu numbers from %g to %g", room, least, most);
+    hd_format(wanted, sizeof wanted, "up to %zu numbers from %g to %g", room, least, most);
     if (!valid)
         refuse(r, key, wanted);
     return count;
@@ -208,7 +209,7 @@ static void read_network(reader *r, hd_detector_settings *out) {
     anchors->scale_count = read_anchor_sizes(r, "network.ANCHOR_SCALES", out->anchor_scales);
     anchors->ratio_count = read_anchor_sizes(r, "network.ANCHOR_RATIOS", out->anchor_ratios);
     char wanted[96];
-    snprintf(wanted, sizeof wanted, "%" PRId64 " for %s", anchors->stride, out->backbone->name);
+    hd_format(wanted, sizeof wanted, "%" PRId64 " for %s", anchors->stride, out->backbone->name);
     if (whole(r, "network.RPN_FEAT_STRIDE", 1, 1024) != anchors->stride)
         refuse(r, "network.RPN_FEAT_STRIDE", wanted);
 }

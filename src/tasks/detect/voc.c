@@ -6,7 +6,9 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/numbers.h"
 #include "data/dataset.h"
+#include "formats/text/paths.h"
 #include "formats/text/text.h"
 #include "tasks/detect/scenes.h"
 
@@ -83,7 +85,7 @@ static void on_end(void *user, const char *name) {
         return;
     const char *text = r->text.size ? trimmed(r->text.data) : "";
     char *end;
-    double number = hd_parse_double(text, &end);
+    double number = hd_parse_either_mark(text, &end);
     number = *text && !*end ? number : NAN;
     voc_file *file = r->file;
     voc_object *object = file->count ? &file->objects[file->count - 1] : &(voc_object){0};
@@ -143,9 +145,14 @@ typedef struct voc_root {
     const char *prefix; /* of its scenes' names */
 } voc_root;
 
+static const char *in_any_case(const char *path) {
+    hd_respell_path((char *)path); /* the scenes' own text, or else empty */
+    return path;
+}
+
 static const char *first_folder(hd_scenes *scenes, const char *root, const char *const names[]) {
     for (; *names; names++) {
-        const char *path = hd_scenes_text(scenes, "%s/%s", root, *names);
+        const char *path = in_any_case(hd_scenes_text(scenes, "%s/%s", root, *names));
         if (hd_is_folder(path))
             return path;
     }
@@ -153,9 +160,8 @@ static const char *first_folder(hd_scenes *scenes, const char *root, const char 
 }
 
 static voc_root open_root(hd_scenes *scenes, const char *path, const char *prefix) {
-    return (voc_root){first_folder(scenes, path, (const char *[]){"Annotations", "annotations", NULL}),
-                      first_folder(scenes, path, (const char *[]){"JPEGImages", "images", "Images", NULL}),
-                      prefix};
+    return (voc_root){first_folder(scenes, path, (const char *[]){"Annotations", NULL}),
+                      first_folder(scenes, path, (const char *[]){"JPEGImages", "images", NULL}), prefix};
 }
 
 /* The annotation's own name comes before the one that it holds, which goes stale when files are renamed. */
@@ -178,6 +184,10 @@ static hd_status add_objects(hd_scenes *scenes, const voc_file *file, const char
         hd_extent extent = {at[XMIN] - 1, at[YMIN] - 1, at[XMAX] - at[XMIN] + 1, at[YMAX] - at[YMIN] + 1};
         if (!*object->name) {
             hd_skip_annotation(scenes, "%s: line %zu: an object has no name", path, object->line);
+        } else if (isnan(extent.width + extent.height)) {
+            hd_skip_annotation(scenes,
+                               "%s: line %zu: a corner of '%s' is missing, or is no number such as 12 or 12.5",
+                               path, object->line, object->name);
         } else if (at[XMAX] == at[XMIN] || at[YMAX] == at[YMIN] ||
                    !hd_extent_fits(extent, &scenes->items[scene])) {
             hd_skip_annotation(scenes, "%s: line %zu: the box of '%s', (%g, %g) to (%g, %g), is degenerate",
@@ -199,9 +209,14 @@ static int64_t side_from(double number) {
     return number >= 1 && number <= INT32_MAX ? (int64_t)number : 0;
 }
 
-static hd_status read_annotation(hd_scenes *scenes, const voc_root *root, const char *id, hd_error **err) {
+static const char *annotation_of(hd_scenes *scenes, const voc_root *root, const char *id) {
     const char *path = hd_scenes_text(scenes, "%s/%s.XML", root->annotations, id);
-    if (!hd_is_file(path) && !hd_is_file(path = hd_scenes_text(scenes, "%s/%s.xml", root->annotations, id))) {
+    return hd_is_file(path) ? path : hd_scenes_text(scenes, "%s/%s.xml", root->annotations, id);
+}
+
+static hd_status read_annotation(hd_scenes *scenes, const voc_root *root, const char *id, hd_error **err) {
+    const char *path = annotation_of(scenes, root, id);
+    if (!hd_is_file(path)) {
         hd_skip_annotation(scenes, "%s: a list names this annotation, but it is missing", path);
         return HD_OK;
     }
@@ -233,12 +248,11 @@ static hd_status read_listed(hd_scenes *scenes, const voc_root *root, const char
         char *id = trimmed(strsep(&rest, "\n"));
         if (hd_ends_with(id, " 1") || hd_ends_with(id, " 0") || hd_ends_with(id, " -1")) { /* a class's list */
             char *flag = strrchr(id, ' ');
-            if (!hd_is_file(hd_scenes_text(scenes, "%s/%s.xml", root->annotations, id)))
+            if (!hd_is_file(annotation_of(scenes, root, id)))
                 *flag = '\0';
         }
         if (hd_ends_with(id, ".jpg") || hd_ends_with(id, ".png") || hd_ends_with(id, ".xml"))
-            id[strlen(id) - (hd_is_file(hd_scenes_text(scenes, "%s/%s.xml", root->annotations, id)) ? 0 : 4)] =
-                '\0';
+            id[strlen(id) - (hd_is_file(annotation_of(scenes, root, id)) ? 0 : 4)] = '\0';
         if (*id)
             status = read_annotation(scenes, root, trimmed(id), err);
     }
@@ -266,7 +280,7 @@ static unsigned year_after(const char *text, const char *stem) {
 }
 
 static const char *list_in(hd_scenes *scenes, const char *root, const char *set) {
-    const char *path = hd_scenes_text(scenes, "%s/ImageSets/Main/%s.txt", root, set);
+    const char *path = in_any_case(hd_scenes_text(scenes, "%s/ImageSets/Main/%s.txt", root, set));
     return hd_is_file(path) ? path : NULL;
 }
 
@@ -319,7 +333,8 @@ static hd_status usual_sets(hd_scenes *scenes, hd_part part, const char **sets, 
     hd_listing listing;
     HD_TRY(hd_list_folder(scenes->path, &scenes->arena, &listing, err));
     bool has_sets =
-        hd_count_files(scenes, hd_scenes_text(scenes, "%s/ImageSets/Main", scenes->path), ".txt", NULL) ||
+        hd_count_files(scenes, in_any_case(hd_scenes_text(scenes, "%s/ImageSets/Main", scenes->path)), ".txt",
+                       NULL) ||
         usual_set(scenes, scenes->path, HD_PART_TRAINING) || usual_set(scenes, scenes->path, HD_PART_TEST);
     *sets = usual_set(scenes, scenes->path, part);
     for (size_t i = 0; i < listing.count; i++) {

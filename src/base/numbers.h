@@ -1,0 +1,15 @@
+/* Numbers in text, whatever locale the host has set. */
+#ifndef HD_BASE_NUMBERS_H
+#define HD_BASE_NUMBERS_H
+
+#include "base/text.h"
+
+/* snprintf and vsnprintf with a decimal point. */
+int hd_format(char *text, size_t size, const char *format, ...) HD_PRINTF(3, 4);
+int hd_vformat(char *text, size_t size, const char *format, va_list arguments) HD_PRINTF(3, 0);
+
+/* hd_parse_double for fields in which a comma separates nothing, so that 0,5 is 0.5. It stops at the comma of
+ * 1,234, which can be read in two ways. */
+double hd_parse_either_mark(const char *text, char **end);
+
+#endif
