@@ -224,9 +224,16 @@ hd_status hd_trainer_check_finite(hd_trainer *trainer, hd_error **err) {
     if (trainer->diverged)
         return hd_fail_diverged(trainer, "the loss or a weight", err);
     const hd_graph *graph = trainer->model->graph;
-    bool finite = true;
-    for (size_t v = 1; v < graph->value_count; v++)
-        if (graph->values[v].kind == HD_VALUE_VARIABLE && !graph->values[v].role.frozen)
-            HD_TRY(all_finite(graph->values[v].tensor, &finite, err));
-    return finite ? HD_OK : hd_fail_diverged(trainer, "a weight", err);
+    for (size_t v = 1; v < graph->value_count; v++) {
+        const hd_value_info *value = &graph->values[v];
+        bool finite = true;
+        if (value->kind == HD_VALUE_VARIABLE && !value->role.frozen)
+            HD_TRY(all_finite(value->tensor, &finite, err));
+        if (finite)
+            continue;
+        char what[256];
+        snprintf(what, sizeof what, "the weight '%.200s'", value->name ? value->name : "");
+        return hd_fail_diverged(trainer, what, err);
+    }
+    return HD_OK;
 }
