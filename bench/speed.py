@@ -49,6 +49,21 @@ SUITES = {
         Work("squeezenet1_1", (1, 3, 227, 227)),
         Work("vit_b_32", IMAGE),
     ],
+    # No kernel or cost model has been tuned on these. Replace any that you profile.
+    "untuned": [
+        Work("densenet169", (1, 3, 197, 211)),
+        Work("efficientnet_b2", (1, 3, 260, 260)),
+        Work("efficientnet_v2_s", (1, 3, 231, 187)),
+        Work("mnasnet1_0", IMAGE),
+        Work("mobilenet_v3_small", (4, 3, 161, 199)),
+        Work("regnet_y_1_6gf", IMAGE),
+        Work("resnet101", (1, 3, 173, 241)),
+        Work("shufflenet_v2_x2_0", IMAGE),
+        Work("squeezenet1_0", (2, 3, 251, 333)),
+        Work("swin_t", IMAGE),
+        Work("vgg11_bn", IMAGE),
+        Work("wide_resnet50_2", (1, 3, 181, 203)),
+    ],
 }
 
 
