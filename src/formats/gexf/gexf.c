@@ -227,7 +227,7 @@ static hd_status parse(reader *r, gzFile file) {
         if (XML_ParseBuffer(r->parser, got, got == 0) == XML_STATUS_ERROR && r->status == HD_OK)
             return hd_fail(r->err, HD_E_FORMAT,
                            "line %" PRId64 ": this is no GEXF file, or it is truncated or damaged (%s); if it "
-                                           "has accents, save it as UTF-8",
+                           "has accents, save it as UTF-8",
                            (int64_t)XML_GetCurrentLineNumber(r->parser),
                            XML_ErrorString(XML_GetErrorCode(r->parser)));
         HD_TRY(r->status);
