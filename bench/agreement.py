@@ -57,7 +57,7 @@ def pretrained_resnet50(options: argparse.Namespace, folder: Path) -> Iterator[C
     answer = program.hardy(
         options, "run", model, "--input", photo, "--imagenet", "--top", 5, "--labels", labels
     )
-    label = answer["top"][0][0]["label"]
+    label = answer["top"][0][0]["name"]
     yield Check("microsoft/resnet-50 on a photo of a tabby cat", label, "cat" in label)
 
     prepare = torchvision.models.ResNet50_Weights.IMAGENET1K_V1.transforms()

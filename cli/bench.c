@@ -129,10 +129,10 @@ static json_t *report_profile(const workload *work, uint32_t runs) {
         hd_table_add(table, "%.1f%%", 100 * share);
         hd_table_add(table, "%.1f", rate);
         json_t *entry = json_object();
-        put(entry, "layer", text_json(row.layer));
+        put(entry, "name", text_json(row.layer));
         put(entry, "operator", text_json(row.operation));
         put(entry, "kernel", text_json(row.kernel));
-        put(entry, "output", text_json(dims_text(row.rank, row.dims, NULL).text));
+        put(entry, "shape", dims_json(row.rank, row.dims));
         put(entry, "ms", real_json(row.seconds * 1e3));
         put(entry, "share", real_json(share));
         put(entry, "gflops", real_json(rate));

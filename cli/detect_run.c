@@ -36,7 +36,7 @@ static void draw(const char *image, const hd_tensor *rows, const char *const *ca
     if (out.given)
         check(status);
     if (attempt(status, "nothing is drawn"))
-        report_file(report, "picture", "picture", path);
+        report_file(report, "saved", "picture", path);
 }
 
 static json_t *detect_in(hd_detector *detector, const char *image) {

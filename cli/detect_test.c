@@ -133,7 +133,7 @@ static void test_detector(const char *const operands[]) {
     if (results_file.given)
         check(hd_results_save(results, results_file.text, ERR));
     json_t *report = json_object();
-    put(report, "images", json_integer((json_int_t)data.count));
+    put(report, "samples", json_integer((json_int_t)data.count));
     report_precision(results, scenes, report);
     if (results_file.given)
         report_file(report, "results", "results", results_file.text);
@@ -154,7 +154,7 @@ static void propose(const char *const operands[]) {
     hd_bundle *proposals = make_proposals(detector, scenes);
     check(hd_bundle_save(proposals, out.text, ERR));
     json_t *report = json_object();
-    report_file(report, "proposals", "proposals", out.text);
+    report_file(report, "saved", "proposals", out.text);
     print_json(report);
     hd_bundle_release(proposals);
     hd_scenes_release(scenes);

@@ -241,7 +241,7 @@ json_t *report_training(const training *run) {
     put(report, "steps", json_integer(steps));
     put(report, "accuracy", real_json(evaluated ? run->evaluation.accuracy : NAN));
     put(report, "evaluation_loss", real_json(evaluated ? run->evaluation.loss : NAN));
-    put(report, "evaluated_on", evaluated ? text_json(part_name(run->evaluation.part)) : json_null());
+    put(report, "part", evaluated ? text_json(part_name(run->evaluation.part)) : json_null());
     put(report, "seconds", real_json(now() - run->started));
     put(report, "per_step", pace_json(&run->pace));
     put_device(report, NULL, run->trainer);

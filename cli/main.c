@@ -90,7 +90,7 @@ static void run(const command *chosen, int count, char *const arguments[]) {
 
 /* The words are those after "help", up to a NULL. */
 static void help(int count, char *const words[]) {
-    if (count == 0) {
+    if (count == 0 || asks_for_help(words[0])) {
         print_overview(stdout);
     } else if (strcmp(words[0], "--man") == 0) {
         print_manual(commands);

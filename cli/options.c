@@ -20,7 +20,7 @@ const option common_options[] = {
     {"direct-convolution", OPTION_SWITCH, &common.direct_convolution,
      .help = "use no Winograd convolution: slower, with less rounding error"},
     {"limit", OPTION_LIST, &common.limit, "NAME=N",
-     .help = "raise memory, unpacked, nesting, nodes, ports or pixels; N may end in K, M or G"},
+     .help = "raise memory, unpacked, nesting, nodes, ports or pixels; N may end in K, M, G or T"},
     {"quiet", OPTION_SWITCH, &common.quiet, .help = "print no progress and no notes"},
     {"json", OPTION_SWITCH, &common.json, .help = "print the results as one JSON object"},
     {"help", OPTION_SWITCH, &common.help, .help = "print this help"},

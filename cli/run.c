@@ -12,7 +12,7 @@ static struct { flag inputs, outputs, out, top, labels; } flags;
 
 static const option options[] = {
     {"input", OPTION_LIST, &flags.inputs, "[NAME=]FILE...",
-     .help = ".npy, .npz, .pb, PNG or JPEG; by name, or in the model's order"},
+     .help = ".npy, .npz, .pb, .csv, PNG or JPEG; by name, or in the model's order"},
     WEIGHTS_OPTION,
     {"outputs", OPTION_LIST, &flags.outputs, "A,B", .help = "the values to compute, inner ones too"},
     {"out", OPTION_TEXT, &flags.out, "FILE", .help = "save the outputs as .npz, or one as .npy or .png"},
@@ -79,7 +79,7 @@ static json_t *report_guesses(const guess *guesses, size_t count, const hd_label
         const char *name = labels && index < hd_labels_count(labels) ? hd_labels_names(labels)[index] : NULL;
         json_t *entry = json_object();
         put(entry, "class", json_integer((json_int_t)index));
-        put(entry, "label", name ? text_json(name) : json_null());
+        put(entry, "name", name ? text_json(name) : json_null());
         put(entry, "probability", real_json(guesses[i].probability));
         push(list, entry);
         if (!common.json.given)
@@ -239,8 +239,10 @@ static void run_model(const char *const operands[]) {
                                              (labels && !flags.out.given && count_scores(&run) > 0));
     if (classify)
         put(report, "top", report_classes(&run, labels));
-    if (flags.out.given)
+    if (flags.out.given) {
         save_outputs(&run, flags.out.text);
+        put(report, "saved", text_json(flags.out.text));
+    }
     for (size_t i = 0; i < run.output_count && !classify && !flags.out.given && !common.json.given; i++)
         summarise(hd_session_output_name(run.session, i), run.outputs[i]);
     print_json(report);

@@ -79,7 +79,7 @@ static json_t *segment_file(segmenting *s, const char *scan_path, hd_gallery *ga
     check(hd_volume_save(mask, path, ERR));
     json_t *entry = json_object();
     put(entry, "scan", text_json(scan_path));
-    report_file(entry, "mask", "mask", path);
+    report_file(entry, "saved", "mask", path);
     put(entry, "voxels", report_sizes(s, mask));
     if (gallery)
         check(hd_gallery_add(gallery, stem_of(scan_path), 0, scan, mask, NULL, ERR));

@@ -10,7 +10,7 @@
 #include "ranks.h"
 
 static struct {
-    flag lpu, input, pattern, stimulus, dt, steps, out, record, every, neurons, spike_events;
+    flag lpu, input, pattern, stimulus, dt, steps, out, record, every, record_only, spike_events;
     flag checkpoint, checkpoint_every, resume;
 } flags;
 
@@ -29,8 +29,8 @@ static const option result_options[] = {
     {"record", OPTION_LIST, &flags.record, "V|g",
      .help = "also V of spiking 2015 neurons, or g of Driver synapses"},
     {"every", OPTION_INTEGER, &flags.every, "M", "keep each M-th step of all but the spikes", 1, 0},
-    {"neurons", OPTION_LIST, &flags.neurons, "NAME=CHOICE",
-     .help = "record only these: ids, as 3,10:20, or a selector"},
+    {"record-only", OPTION_LIST, &flags.record_only, "NAME=CHOICE",
+     .help = "keep only these neurons: ids, as 3,10:20, or a selector"},
     {"spike-events", OPTION_SWITCH, &flags.spike_events,
      .help = "in an .npz, a row (step, column) for each spike"},
     {"checkpoint", OPTION_TEXT, &flags.checkpoint, "FILE", .help = "save the state at the end, and on Ctrl-C"},
@@ -66,9 +66,9 @@ const char *load_lpu(hd_sim *sim, const char *text) {
 static void set_key(hd_stimulus *stimulus, const char *text, const char *word) {
     named pair = split_name(word);
     const char *key = pair.name ? pair.name : word;
-    double *number = strcmp(key, "value") == 0 || strcmp(key, "to") == 0 || strcmp(key, "p") == 0
+    double *number = strcmp(key, "value") == 0 || strcmp(key, "last") == 0 || strcmp(key, "p") == 0
                          ? &stimulus->value
-                     : strcmp(key, "from") == 0  ? &stimulus->from
+                     : strcmp(key, "first") == 0 ? &stimulus->from
                      : strcmp(key, "start") == 0 ? &stimulus->start
                      : strcmp(key, "stop") == 0  ? &stimulus->stop
                                                  : NULL;
@@ -80,7 +80,7 @@ static void set_key(hd_stimulus *stimulus, const char *text, const char *word) {
     else if (strcmp(key, "seed") == 0 && parse_integer(pair.value, &seed))
         stimulus->seed = (uint64_t)seed;
     else if (!number || !parse_real(pair.value, number))
-        usage_error("--stimulus '%s': '%s' is not value=, from=, to=, p=, start=, stop= or seed= with a "
+        usage_error("--stimulus '%s': '%s' is not value=, first=, last=, p=, start=, stop= or seed= with a "
                     "number, nor variable= or neurons=",
                     text, word);
 }
@@ -100,7 +100,7 @@ static void add_stimulus(const char *text) {
         if (*word)
             set_key(&stimulus, text, word);
     if (isnan(stimulus.value))
-        usage_error("--stimulus '%s' needs value= for a step, to= for a ramp or p= for bernoulli", text);
+        usage_error("--stimulus '%s' needs value= for a step, last= for a ramp or p= for bernoulli", text);
     check(hd_sim_add_stimulus(running, given.name, &stimulus, ERR));
 }
 
@@ -128,7 +128,7 @@ static hd_sim_record_options check_flags(void) {
         *(*what == 'V' ? &options.voltages : &options.conductances) = 1;
     }
     if (!flags.out.given &&
-        (flags.record.given || flags.every.given || flags.neurons.given || flags.spike_events.given))
+        (flags.record.given || flags.every.given || flags.record_only.given || flags.spike_events.given))
         warn("without --out nothing is recorded");
     check_output("--out", flags.out.text, ".npz .h5 .hdf5");
     check_output("--checkpoint", flags.checkpoint.text, NULL);
@@ -150,8 +150,8 @@ static void build(const hd_sim_record_options *recording) {
     }
     for (size_t i = 0; i < flags.stimulus.count; i++)
         add_stimulus(flags.stimulus.items[i]);
-    for (size_t i = 0; i < flags.neurons.count; i++) {
-        named choice = split_name(flags.neurons.items[i]);
+    for (size_t i = 0; i < flags.record_only.count; i++) {
+        named choice = split_name(flags.record_only.items[i]);
         check(hd_sim_record_only(running, choice.name, choice.value, ERR));
     }
     if (flags.out.given)

@@ -63,7 +63,7 @@ static void plot(const char *const operands[]) {
                                    title.given ? title.text : file_name(operands[0])};
     check(hd_sim_plot(operands[0], path, &options, ERR));
     json_t *report = json_object();
-    report_file(report, "plot", "plot", path);
+    report_file(report, "saved", "plot", path);
     print_json(report);
 }
 

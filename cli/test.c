@@ -35,23 +35,25 @@ static void test_model(const char *const operands[]) {
     check(hd_trainer_evaluate(trainer, dataset, part, &watch, &result, ERR));
     end_progress();
     warn_if_untrained(model, operands[0]);
-    if (data_flags.confusion.given && !result.confusion)
-        warn("there is no confusion matrix for these targets");
-    else if (data_flags.confusion.given)
-        check(save_confusion(&result, dataset, data_flags.confusion.text, ERR));
-
-    const char *which = part == HD_PART_TRAINING ? "all" : part_name(part);
     json_t *report = json_object();
+    if (data_flags.confusion.given && !result.confusion) {
+        warn("there is no confusion matrix for these targets");
+    } else if (data_flags.confusion.given) {
+        check(save_confusion(&result, dataset, data_flags.confusion.text, ERR));
+        put(report, "confusion", text_json(data_flags.confusion.text));
+    }
+
     put(report, "accuracy", real_json(result.accuracy));
     put(report, "loss", real_json(result.loss));
     put(report, "samples", json_integer(result.samples));
-    put(report, "part", text_json(which));
+    put(report, "part", text_json(part_name(part)));
     print_json(report);
     if (!common.json.given) {
         if (!isnan(result.accuracy))
             say("accuracy  %.2f%%", 100 * result.accuracy);
         say("loss      %#.4g", result.loss);
-        say("samples   %s (%s)", count_text(result.samples).text, which);
+        say("samples   %s (%s)", count_text(result.samples).text,
+            part == HD_PART_TRAINING ? "all" : part_name(part));
     }
     hd_dataset_release(dataset);
     hd_trainer_release(trainer);

@@ -15,7 +15,7 @@ from hardy import _native
 __all__ = ["LPU", "Simulation"]
 
 Path = Union[str, "os.PathLike[str]"]
-#: Node ids, or text as `hardy sim --neurons` takes it.
+#: Node ids, or text as `hardy sim --record-only` takes it.
 Choice = Union[str, Iterable[Union[int, str]], None]
 
 _DIALECTS = {"2015": 1, "driver": 2}
@@ -105,7 +105,7 @@ class LPU:
             self.name, _BERNOULLI, variable, _text(neurons), (p, 0, start, stop), seed, None
         )
 
-    def add_input(self, rows: ArrayLike, *, neurons: Choice = None, variable: str = "I") -> None:
+    def add_array(self, rows: ArrayLike, *, neurons: Choice = None, variable: str = "I") -> None:
         """Adds steps x targets. After them a 2015 LPU holds the last row, and a Driver LPU gets zeros."""
         self._circuit.add_stimulus(self.name, _ARRAY, variable, _text(neurons), (0, 0, 0, 0), 0, np.array(rows))
 
@@ -191,12 +191,12 @@ class Simulation:
         return self._circuit.describe()[0]
 
     @property
-    def spike_count(self) -> int:
+    def spikes(self) -> int:
         """The spikes of all its neurons so far."""
         return self._circuit.describe()[1]
 
     @property
-    def stepping_seconds(self) -> float:
+    def sim_seconds(self) -> float:
         """The time spent on stepping, without building, reading and writing."""
         return self._circuit.describe()[2]
 

@@ -40,7 +40,7 @@ def answers():
         "scans"
     ]
     return {
-        "model/labels": np.array([each["label"] for each in top]),
+        "model/labels": np.array([each["name"] for each in top]),
         "model/probabilities": np.array([each["probability"] for each in top]),
         "model/voxels": np.array(scan["voxels"]),
     }

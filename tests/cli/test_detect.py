@@ -65,7 +65,7 @@ def test_a_detector_learns_and_carries_its_settings():
     x1, y1, x2, y2 = best["box"]
     assert written["bbox"] == pytest.approx([x1, y1, x2 - x1 + 1, y2 - y1 + 1], abs=0.051)
     assert (written["image_id"], written["category_id"]) == (1, best["class"])
-    assert Path(run["images"][0]["picture"]).read_bytes().startswith(b"\x89PNG")
+    assert Path(run["images"][0]["saved"]).read_bytes().startswith(b"\x89PNG")
 
     def count(*settings):
         line = ["--weights", "detector.params", "--set", *settings, "voc/JPEGImages/12.png", "--threshold", 0]

@@ -46,5 +46,6 @@ def test_bench_times_and_profiles(flags: list[str], batch: int) -> None:
     assert result["runs"] >= 5
     assert result["input_shapes"] == [[batch, 1, 6, 6]]
     assert sum(row["share"] for row in result["profile"]) == pytest.approx(1)
+    assert [batch, 3] in [row["shape"] for row in result["profile"] if row["name"].startswith("head")]
     assert any(row["operator"] == "SgdUpdate" for row in result["profile"]) == bool(flags)
     assert "GFLOP/s" in hardy("bench", "net.json", *flags, "--runs", 1, "--profile").stdout

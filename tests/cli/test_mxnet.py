@@ -303,7 +303,7 @@ def test_record_files_read_like_a_folder_of_their_pictures() -> None:
     Path("packed/set_train.idx").write_text("0\t0\n")
     Path("packed/set_val.rec").write_bytes(record([listed[0][0]], listed[0][1]))
     done = report("train", classifier(), "--data", "packed", "--epochs", 30, "--lr", 0.02, "--no-plots")
-    assert (done["evaluated_on"], done["accuracy"]) == ("validation", 1)
+    assert (done["part"], done["accuracy"]) == ("validation", 1)
 
 
 def test_a_symbol_takes_pixels_from_0_to_255() -> None:

@@ -124,7 +124,7 @@ def test_top_gives_probabilities(ending: str) -> None:
     Path("labels.txt").write_bytes(b"\xef\xbb\xbfant\r\nbee\r\ncat\r\n")
     line = ["run", model, "--input", "scores.npy", "--top", 2, "--labels", "labels.txt"]
     (top,) = report(*line)["top"]
-    assert [(guess["class"], guess["label"]) for guess in top] == [(1, "bee"), (2, "cat")]
+    assert [(guess["class"], guess["name"]) for guess in top] == [(1, "bee"), (2, "cat")]
     assert_allclose([guess["probability"] for guess in top], [0.6, 0.3], rtol=1e-5)
     assert hardy(*line).stdout.split()[:3] == ["60.00%", "1", "bee"]
     Path("labels.txt").write_text("ant\nbee\n")

@@ -68,7 +68,7 @@ def test_threads_and_a_checkpoint_change_no_bit():
 
 def test_choices_of_what_is_recorded():
     nodes, _, arguments = circuit_2015(0)
-    whole, some = run(*arguments), run(*arguments, "--every", 7, "--neurons", "0:9", "--spike-events")
+    whole, some = run(*arguments), run(*arguments, "--every", 7, "--record-only", "0:9", "--spike-events")
     kept = sum(nodes[i]["spiking"] for i in range(9))
     np.testing.assert_array_equal(some["a/V"], whole["a/V"][::7, :kept])
     np.testing.assert_array_equal(some["a/spike_events"], np.argwhere(whole["a/spike"][:, :kept]))
@@ -219,7 +219,7 @@ def test_stimuli_add_up():
     write_gexf("a.gexf", {i: {**LEAKY, "Vt": 99, "C": 1e-12} for i in range(3)})  # V is the current
     kinds = [
         "step value=2 start=0.00095 stop=0.00195 neurons=0,1",
-        "ramp from=1 to=3 start=0 stop=0.01 neurons=1",
+        "ramp first=1 last=3 start=0 stop=0.01 neurons=1",
     ]
     kinds.append("bernoulli p=0.25 seed=4 neurons=2")
     v = run(

@@ -71,7 +71,7 @@ def test_pictures_go_beside_the_model_or_clobber_nothing() -> None:
     result = report(*TRAIN, "--confusion", "c.svg")
     assert (result["curve"], result["confusion"]) == ("net-curve-2.png", "c.svg")
     assert Path("net-curve.png").read_text() == "precious"
-    hardy("test", "out/m.onnx", "--data", "data.npz", "--confusion", "t.svg")
+    assert report("test", "out/m.onnx", "--data", "data.npz", "--confusion", "t.svg")["confusion"] == "t.svg"
     assert "<svg" in Path("t.svg").read_text()
 
 
@@ -169,7 +169,7 @@ def test_fine_tuning_on_photos() -> None:
     )
 
     # The class names and the preparation travel with the model.
-    assert report("run", "m.onnx", "--input", "photos/blue/0.png")["top"][0][0]["label"] == "blue"
+    assert report("run", "m.onnx", "--input", "photos/blue/0.png")["top"][0][0]["name"] == "blue"
     assert "red\\x1b[1m" in hardy("run", "m.onnx", "--input", "photos/blue/0.png").stdout
     assert report("test", "m.onnx", "--data", "photos")["accuracy"] == 1
     hardy("convert", "two.onnx", "before.npz")

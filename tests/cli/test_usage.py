@@ -24,6 +24,7 @@ def test_overview_and_version() -> None:
     assert all(command in hardy("--help").stdout for command in COMMANDS)
     assert re.fullmatch(r"hardy \d+\.\d+\.\d+\n", hardy("--version").stdout)
     assert "usage:" in refusal(status=2)
+    assert hardy("help", "--help").stdout == hardy("--help").stdout
 
 
 @pytest.mark.parametrize("command", COMMANDS)

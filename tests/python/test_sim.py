@@ -34,7 +34,7 @@ def test_merged_synapses_give_what_separate_ones_do():
         fired += [[step, i] for i in np.flatnonzero(spikes)]
     simulation, lpu = network()
     events = np.concatenate([simulation.run(steps)["a"] for steps in (1, 0, 2, 160, 337)])
-    assert sorted(events.tolist()) == fired and simulation.spike_count == lpu["spike_count"].sum() > 1000
+    assert sorted(events.tolist()) == fired and simulation.spikes == lpu["spike_count"].sum() > 1000
     np.testing.assert_allclose(lpu["V"], v, rtol=1e-10)
 
 
@@ -86,7 +86,7 @@ def test_ports_join_dialects():
         (lambda lpu: lpu.add_neurons("LeakyIAF", 2, V="low", **LEAKY), None),
         (lambda lpu: lpu.add_synapses("DummySynapse", [0, 300], [0, 0]), "synapse 1.*300"),
         (lambda lpu: lpu.add_synapses("DummySynapse", [0], [0], dely=1), "dely"),
-        (lambda lpu: lpu.add_input(np.zeros((5, 2))), "300 targets"),
+        (lambda lpu: lpu.add_array(np.zeros((5, 2))), "300 targets"),
         (lambda lpu: lpu["w"], "'w'"),
         (lambda lpu: (lpu["V"], lpu.add_step(1)), "has started"),
     ],
