@@ -12,7 +12,7 @@ HEAD = """# Coverage of Chainer 7.8.1
 
 The public functions and classes of each module, and those that Hardy lacks. The packages `distributions`,
 `link_hooks`, `exporters` and ChainerX are absent as a whole. ChainerMN is in [distributed.md](distributed.md).
-`tools/chainer_coverage.py` prints this page.
+`python3 tools/chainer_coverage.py` prints this page.
 
 | Module | Hardy has | Hardy lacks |
 |---|---|---|"""

@@ -57,7 +57,7 @@ def _report(error: Exception) -> None:
     sys.last_value = error  # by which a rank knows, at its exit, that it has failed
     if _is_of_python_2(error):
         print(
-            "hardy: this looks like Python 2. Convert it first, as docs/migration.md says",
+            "hardy: this looks like Python 2. Convert it first, as docs/from-chainer.md says",
             file=sys.stderr,
         )
 
