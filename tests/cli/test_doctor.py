@@ -390,15 +390,14 @@ def test_a_log_from_a_file_or_a_pipe() -> None:
         ("import neurokernel", "Neurokernel"),
     ],
 )
-def test_a_command_is_offered_only_if_it_exists(line: str, framework: str) -> None:
+def test_each_framework_is_offered_commands_that_exist(line: str, framework: str) -> None:
     Path("log").write_text(line)
     result = report("doctor", "--log", "log")
     assert result["framework"] == framework
-    if result["alternative"].startswith("Hardy can "):
-        for command in re.findall(r"[:;] hardy (\w+)", result["alternative"]):
-            hardy(command, "--help")
-    else:
-        assert "cannot" in result["alternative"]
+    assert result["alternative"].startswith("Hardy can ")
+    for command, rest in re.findall(r"[:;] hardy ([a-z]+(?: [a-z]+\b)?) ([^;]*)", result["alternative"]):
+        text = hardy(*command.split(), "--help").stdout
+        assert all(f"  {flag} " in text for flag in re.findall(r"--[a-z-]+", rest))
 
 
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="needs /proc")

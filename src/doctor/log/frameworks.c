@@ -6,24 +6,22 @@ enum { CAFFE = 1, VNET, MXNET, SNIPER, CHAINER, CORTEX, NEUROKERNEL };
 
 static const struct {
     const char *name, *job, *commands;
-    bool is_built; /* whether this version of Hardy has those commands */
 } frameworks[] = {
     [CAFFE] = {"Caffe", "train and run Caffe's own files",
                "hardy train -solver SOLVER.prototxt; hardy test -model NET.prototxt -weights NET.caffemodel; "
-               "hardy run deploy.prototxt --weights NET.caffemodel --input FILE",
-               true},
+               "hardy run deploy.prototxt --weights NET.caffemodel --input FILE"},
     [VNET] = {"V-Net", "train and run V-Net from its Caffe files",
               "hardy segment train NET.prototxt --data DIR; hardy segment run NET.prototxt VOLUME --weights "
-              "NET.caffemodel --out MASK",
-              true},
+              "NET.caffemodel --out MASK"},
     [MXNET] = {"MXNet", "run MXNet's models",
-               "hardy run NAME-symbol.json --weights NAME-0000.params --input FILE", false},
-    [SNIPER] = {"SNIPER", "train and run SNIPER's detector", "hardy detect train|run|test", false},
-    [CHAINER] = {"Chainer", "run Chainer's scripts through its Python package", "python -m hardy SCRIPT.py",
-                 true},
-    [CORTEX] = {"Cortex", "run Cortex's saved networks", "hardy run NETWORK.nippy --input FILE", false},
+               "hardy run NAME-symbol.json --weights NAME-0000.params --input FILE"},
+    [SNIPER] =
+        {"SNIPER", "train and run SNIPER's detector",
+         "hardy detect train --cfg FILE.yml; hardy detect run --cfg FILE.yml --weights FILE.params IMAGE"},
+    [CHAINER] = {"Chainer", "run Chainer's scripts through its Python package", "python -m hardy SCRIPT.py"},
+    [CORTEX] = {"Cortex", "run Cortex's saved networks", "hardy run NETWORK.nippy --input FILE"},
     [NEUROKERNEL] = {"Neurokernel", "simulate Neurokernel's circuits in double precision",
-                     "hardy sim --lpu NAME=FILE.gexf --dt DT --steps N --out FILE.npz", true},
+                     "hardy sim --lpu NAME=FILE.gexf --dt DT --steps N --out FILE.npz"},
 };
 
 static bool read_framework(hd_reading *r, const hd_match *match) {
@@ -37,10 +35,7 @@ void hd_offer_alternative(const hd_reading *r, hd_diagnosis *d) {
         return;
     d->framework = frameworks[row].name;
     d->alternative =
-        hd_text(d,
-                frameworks[row].is_built ? "Hardy can %s, and needs no CUDA: %s"
-                                         : "This version of Hardy cannot %s yet. The planned form is: %s",
-                frameworks[row].job, frameworks[row].commands);
+        hd_text(d, "Hardy can %s, and needs no CUDA: %s", frameworks[row].job, frameworks[row].commands);
     /* V-Net's logs are Caffe's, and only the shapes in them hint at volumes. */
     if (row == CAFFE && r->five_axes)
         d->alternative = hd_text(d, "%s. To segment scans: %s", d->alternative, frameworks[VNET].commands);
