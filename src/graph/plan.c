@@ -10,6 +10,7 @@
 #include "graph/concat_slots.h"
 #include "graph/context.h"
 #include "graph/evaluate.h"
+#include "graph/fault.h"
 #include "ops/fused.h"
 #include "ops/ranks.h"
 #include "tensor/twin.h"
@@ -30,6 +31,7 @@ typedef struct planner {
     hd_slot *slots;
     int *slot_buffers; /* for each whole of some slots, once one is written */
     const char *layer;
+    size_t guarded_steps; /* so many come before a guard has passed, and may change no variable */
 } planner;
 
 static hd_device *device_of(const planner *p, const location *at) {
@@ -248,7 +250,8 @@ static hd_status plan_kernel(planner *p, const hd_node *node, hd_call *call, hd_
     call->is_planned = true;
     for (int i = 0; i < call->input_count && i < 31; i++)
         call->constant_inputs |= call->in[i].storage ? HD_IN(i) : 0;
-    const hd_backend *first_choice = hd_spans_ranks(node->is.op) ? p->context->cpu : p->context->backend;
+    bool needs_host = hd_spans_ranks(node->is.op) || node->is.op == &hd_op_guard;
+    const hd_backend *first_choice = needs_host ? p->context->cpu : p->context->backend;
     const hd_kernel *kernel = hd_call_choose(call, first_choice);
     if (!kernel && first_choice != p->context->cpu) {
         kernel = hd_call_choose(call, p->context->cpu);
@@ -290,6 +293,8 @@ static hd_status plan_node(planner *p, const hd_node *node, hd_error **err) {
             call.in[i] = p->where[node->in[i]]->view;
     hd_status status = node->is.op->view ? plan_view(p, node, &call, err) : plan_kernel(p, node, &call, err);
     hd_free(call.in);
+    if (node->is.op == &hd_op_guard)
+        p->guarded_steps = p->plan->step_count;
     return status;
 }
 
@@ -344,13 +349,15 @@ static hd_status bind_outputs(planner *p, hd_error **err) {
 
 /* Whether the step that makes `from` can write it straight into the variable: no later step reads the old
  * value. */
-static bool writes_in_place(const hd_plan *plan, const location *from, const location *variable) {
+static bool writes_in_place(const planner *p, const location *from, const location *variable) {
+    const hd_plan *plan = p->plan;
     size_t made = plan->buffers[from->buffer].first_step;
     const hd_step *step = &plan->steps[made];
     int output = 0;
     while (step->buffers[step->call.input_count + output] != from->buffer)
         output++;
-    return variable->view.offset == 0 && plan->buffers[variable->buffer].last_step <= made &&
+    return made >= p->guarded_steps && variable->view.offset == 0 &&
+           plan->buffers[variable->buffer].last_step <= made &&
            hd_step_may_overwrite(step, output, variable->buffer);
 }
 
@@ -368,7 +375,7 @@ static hd_status bind_assignments(planner *p, hd_error **err) {
     }
     for (size_t i = 0; i < p->graph->assignment_count; i++) {
         location *variable = p->where[assignments[i].variable];
-        if (writes_in_place(plan, fresh[i], variable))
+        if (writes_in_place(p, fresh[i], variable))
             plan->buffers[fresh[i]->buffer].shares = variable->buffer;
         else
             HD_TRY(add_copy(p, fresh[i], variable, err));

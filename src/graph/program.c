@@ -394,3 +394,7 @@ void hd_program_share_decisions(const hd_program *program, hd_graph *trace) {
     trace->decide = recall;
     trace->decide_user = program->cache[0];
 }
+
+void hd_program_share_states(hd_program *program, hd_graph *trace) {
+    trace->recalled = &program->recalled;
+}

@@ -36,6 +36,8 @@ hd_status hd_program_profile(hd_program *program, hd_tensor *const inputs[], uin
                              hd_error **err);
 /* Lets another trace of the recipe, for the inputs of the latest run, have the shapes that their data gave. */
 void hd_program_share_decisions(const hd_program *program, hd_graph *trace);
+/* Lets another trace read the states of Recall, as they are before the next run. */
+void hd_program_share_states(hd_program *program, hd_graph *trace);
 /* As hd_session_cpu_fallback. */
 const char *hd_program_cpu_fallback(const hd_program *program, size_t index);
 

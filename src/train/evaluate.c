@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "data/loader.h"
 #include "tensor/element.h"
+#include "train/divergence.h"
 #include "train/ranks.h"
 
 enum { MOST_CONFUSED_CLASSES = 4096 };
@@ -171,7 +172,10 @@ static hd_status tally_part(hd_trainer *trainer, hd_loader *loader, int64_t tota
         if (status != HD_OK)
             return hd_error_within(err, status, "%s", trainer->model->path);
         sum->samples += batch.count;
-        sum->loss += hd_get_real(&outputs[0]->view, 0) * (double)batch.count;
+        double loss = hd_get_real(&outputs[0]->view, 0);
+        if (!isfinite(loss) && isfinite(sum->loss) && !trainer->diverged)
+            hd_blame_batch(trainer, trainer->evaluating, (hd_tensor *[]){batch.samples, NULL}, batch.targets);
+        sum->loss += loss * (double)batch.count;
         if (sum->classes > 0 && batch.shard.count > 0)
             count_choices(sum, batch.targets, outputs[1]);
         hd_tensor_release(outputs[0]);
@@ -230,6 +234,8 @@ hd_status hd_trainer_evaluate(hd_trainer *trainer, hd_dataset *dataset, hd_part 
     hd_fit_options watch;
     HD_TRY(hd_options_read(&watch, sizeof watch, options, err));
     tally sum = {0};
+    if (!trainer->diverged)
+        trainer->blame[0] = '\0';
     HD_TRY(prepare(trainer, dataset, part, &sum, err));
     int64_t total = hd_dataset_count(dataset, part);
     hd_loader *loader;

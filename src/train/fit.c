@@ -12,6 +12,7 @@
 #include "data/loader.h"
 #include "graph/standardize.h"
 #include "tensor/element.h"
+#include "train/divergence.h"
 #include "train/ranks.h"
 #include "train/schedule.h"
 
@@ -26,6 +27,8 @@ typedef struct fitting {
     double loss_sum;      /* over the samples of this epoch */
     int64_t loss_samples; /* fewer than it has had, if hd_trainer_step took some of its steps */
     double lr;
+    hd_loader *loader;
+    hd_batch latest; /* borrowed from the loader; it has no samples before the first step */
 } fitting;
 
 static hd_status measure_run(fitting *run, hd_error **err) {
@@ -154,10 +157,19 @@ static hd_train_event present_state(const fitting *run) {
                             .mean_loss = run->loss_samples ? run->loss_sum / (double)run->loss_samples : NAN};
 }
 
-static hd_status save_checkpoint(fitting *run, hd_error **err) {
-    if (!run->watch.checkpoint || run->saved_at == run->trainer->step)
+/* A step's loss vouches only for the weights before its update. Those after it may be finite and yet overflow,
+ * so they are tried before they replace a checkpoint or end a run. */
+static hd_status keep_if_good(fitting *run, hd_error **err) {
+    hd_trainer *trainer = run->trainer;
+    if (run->saved_at == trainer->step)
         return HD_OK;
-    HD_TRY(hd_trainer_save(run->trainer, run->watch.checkpoint, err));
+    if (run->latest.samples) {
+        HD_TRY(hd_trainer_set_shard(trainer, run->latest.shard, err));
+        HD_TRY(hd_trainer_check_loss(trainer, (hd_tensor *[]){run->latest.samples, NULL}, run->latest.targets,
+                                     err));
+    }
+    HD_TRY(run->watch.checkpoint ? hd_trainer_save(trainer, run->watch.checkpoint, err)
+                                 : hd_trainer_check_finite(trainer, err));
     run->saved_at = run->trainer->step;
     return HD_OK;
 }
@@ -173,9 +185,8 @@ static hd_status close_epoch(fitting *run, hd_error **err) {
     hd_train_event event = present_state(run);
     if (run->held_out != HD_PART_TRAINING) {
         HD_TRY(hd_trainer_evaluate(trainer, run->dataset, run->held_out, &run->watch, &result, err));
-        trainer->diverged |= !isfinite(result.loss);
-        if (trainer->diverged)
-            return hd_trainer_check_finite(trainer, err);
+        if (!isfinite(result.loss))
+            return hd_fail_for_loss(trainer, trainer->step, err);
         event.evaluation = &result;
     }
     HD_TRY(hd_curve_reserve(curve, trainer->step, err));
@@ -184,28 +195,28 @@ static hd_status close_epoch(fitting *run, hd_error **err) {
     return hd_announce(trainer, &run->watch, HD_EVENT_EPOCH, event, err);
 }
 
-static hd_status take_steps(fitting *run, hd_loader *loader, hd_error **err) {
+static hd_status take_steps(fitting *run, hd_error **err) {
     hd_trainer *trainer = run->trainer;
     int64_t period = run->watch.checkpoint_every ? run->watch.checkpoint_every : run->steps_per_epoch;
     while (trainer->step < run->last_step) {
         int64_t step = trainer->step;
-        hd_batch batch;
+        const hd_batch *batch = &run->latest;
         double loss;
         HD_TRY(hd_curve_reserve(&trainer->curve, hd_round_up(step + 1, run->steps_per_epoch), err));
-        HD_TRY(hd_loader_next(loader, &batch, err));
-        HD_TRY(hd_trainer_set_shard(trainer, batch.shard, err));
+        HD_TRY(hd_loader_next(run->loader, &run->latest, err));
+        HD_TRY(hd_trainer_set_shard(trainer, batch->shard, err));
         run->lr =
             hd_milestone_rate(&trainer->options, &trainer->conventions.milestones, step, run->schedule_length);
-        HD_TRY(hd_trainer_advance(trainer, (hd_tensor *[]){batch.samples, NULL}, batch.targets, run->lr, &loss,
-                                  err));
+        HD_TRY(hd_trainer_advance(trainer, (hd_tensor *[]){batch->samples, NULL}, batch->targets, run->lr,
+                                  &loss, err));
         hd_curve_set_loss(&trainer->curve, step, loss);
         count_step(run, step);
         HD_TRY(hd_announce(trainer, &run->watch, HD_EVENT_STEP, present_state(run), err));
         HD_TRY(close_epoch(run, err));
-        if (trainer->step % period == 0)
-            HD_TRY(save_checkpoint(run, err));
+        if (run->watch.checkpoint && trainer->step % period == 0)
+            HD_TRY(keep_if_good(run, err));
     }
-    return hd_trainer_check_finite(trainer, err);
+    return HD_OK;
 }
 
 static hd_status prepare(fitting *run, hd_error **err) {
@@ -237,11 +248,20 @@ static hd_status prepare(fitting *run, hd_error **err) {
 static hd_status train(fitting *run, hd_error **err) {
     HD_TRY(hd_announce(run->trainer, &run->watch, HD_EVENT_START, present_state(run), err));
     HD_TRY(close_epoch(run, err));
-    hd_loader *loader;
-    HD_TRY(open_loader(run, run->trainer->step, hd_trainer_ranks(run->trainer), &loader, err));
-    hd_status status = take_steps(run, loader, err);
-    hd_loader_destroy(loader);
-    return status;
+    HD_TRY(open_loader(run, run->trainer->step, hd_trainer_ranks(run->trainer), &run->loader, err));
+    return take_steps(run, err);
+}
+
+static hd_status finish(fitting *run, hd_status status, hd_error **err) {
+    if (status != HD_E_CANCELLED)
+        return status == HD_OK ? keep_if_good(run, err) : status;
+    if (err) { /* a failure to save matters more */
+        hd_error_release(*err);
+        *err = NULL;
+    }
+    if (run->watch.checkpoint)
+        HD_TRY(keep_if_good(run, err));
+    return hd_fail(err, HD_E_CANCELLED, "training was cancelled at step %" PRId64, run->trainer->step);
 }
 
 hd_status hd_trainer_fit(hd_trainer *trainer, hd_dataset *dataset, const hd_fit_options *options,
@@ -252,15 +272,7 @@ hd_status hd_trainer_fit(hd_trainer *trainer, hd_dataset *dataset, const hd_fit_
     HD_TRY(hd_options_read(&run.watch, sizeof run.watch, options, err));
     run.watch.struct_size = sizeof run.watch; /* it is passed on to evaluations */
     HD_TRY(prepare(&run, err));
-    hd_status status = train(&run, err);
-    if (status != HD_OK && status != HD_E_CANCELLED)
-        return status;
-    if (status == HD_E_CANCELLED && err) { /* a failure to save matters more */
-        hd_error_release(*err);
-        *err = NULL;
-    }
-    HD_TRY(save_checkpoint(&run, err));
-    if (status == HD_E_CANCELLED)
-        return hd_fail(err, HD_E_CANCELLED, "training was cancelled at step %" PRId64, trainer->step);
-    return HD_OK;
+    hd_status status = finish(&run, train(&run, err), err);
+    hd_loader_destroy(run.loader);
+    return status;
 }

@@ -1,5 +1,6 @@
 /* Taking steps. One of a single batch is one program: forward, loss, backward and update. One of several runs a
- * program for each batch, which adds to the sums of the gradients, and then one that updates. */
+ * program for each batch, which adds to the sums of the gradients, and then one that updates. A guard on
+ * the loss comes before anything changes. */
 #include <math.h>
 
 #include "base/error.h"
@@ -7,8 +8,10 @@
 #include "graph/autodiff.h"
 #include "graph/context.h"
 #include "graph/evaluate.h"
+#include "graph/fault.h"
 #include "ops/compose.h"
 #include "tensor/element.h"
+#include "train/divergence.h"
 #include "train/ranks.h"
 #include "train/schedule.h"
 
@@ -100,11 +103,17 @@ static void emit_updates(hd_graph *graph, const hd_trainer *trainer, traced_lear
             emit_update(graph, trainer, &learners->items[i], traced.weights[i], traced.gradients[i], inputs);
 }
 
+static void guard_loss(hd_graph *graph, hd_value *loss) {
+    graph->builder.layer = "loss";
+    *loss = HD_APPLY(&graph->builder, guard, *loss);
+}
+
 static void step_recipe(hd_graph *graph, const hd_value inputs[], hd_value outputs[], void *user) {
     traced_learners traced;
     if (!emit_gradients(graph, user, inputs, outputs, &traced))
         return;
     hd_sum_step_over_ranks(graph, user, traced.map, &outputs[0], traced.gradients);
+    guard_loss(graph, &outputs[0]);
     emit_updates(graph, user, traced, inputs);
 }
 
@@ -115,6 +124,7 @@ static void gather_recipe(hd_graph *graph, const hd_value inputs[], hd_value out
     if (!emit_gradients(graph, trainer, inputs, outputs, &traced))
         return;
     hd_sum_step_over_ranks(graph, trainer, traced.map, &outputs[0], NULL); /* the gradients go once a step */
+    guard_loss(graph, &outputs[0]);
     for (size_t i = 0; i < trainer->learners.count; i++) {
         hd_learner *learner = &trainer->learners.items[i];
         learner->reached = traced.gradients[i] != HD_NONE;
@@ -146,17 +156,27 @@ static void apply_recipe(hd_graph *graph, const hd_value inputs[], hd_value outp
     outputs[0] = inputs[FEED_BATCH_COUNT];
 }
 
+static void loss_recipe(hd_graph *graph, const hd_value inputs[], hd_value outputs[], void *user) {
+    const hd_trainer *trainer = user;
+    graph->builder.random_state = inputs[FEED_RANDOM_STATE];
+    outputs[0] =
+        hd_inline_shard(graph, trainer, inputs[FEED_SHARD], inputs + FEED_MODEL, inputs[FEED_TARGETS]).loss;
+    hd_sum_step_over_ranks(graph, trainer, NULL, &outputs[0], NULL);
+    guard_loss(graph, &outputs[0]);
+    graph->assignment_count = 0; /* running statistics stay as they are */
+}
+
 static uint64_t step_stamp(void *user) {
     return hd_model_stamp(((const hd_trainer *)user)->model, true);
 }
 
 static hd_status create_program(hd_trainer *trainer, hd_recipe *recipe, hd_program **out, hd_error **err) {
-    bool takes_batch = recipe != apply_recipe;
+    bool takes_batch = recipe != apply_recipe, watches = takes_batch && recipe != loss_recipe;
     hd_program_spec spec = {.recipe = recipe,
                             .user = trainer,
                             .input_count =
                                 takes_batch ? FEED_MODEL + trainer->model->graph->input_count : FEED_TARGETS,
-                            .output_count = 1 + (takes_batch ? trainer->watched_count : 0),
+                            .output_count = 1 + (watches ? trainer->watched_count : 0),
                             .training = true,
                             .stamp = step_stamp};
     return *out ? HD_OK : hd_program_create(trainer->model->context, &spec, out, err);
@@ -186,8 +206,6 @@ static hd_status prepare_gathering(hd_trainer *trainer, hd_error **err) {
 
 static hd_status set_feed(hd_trainer *trainer, hd_tensor *const inputs[], hd_tensor *targets, double rate,
                           hd_error **err) {
-    if (trainer->diverged)
-        return hd_trainer_check_finite(trainer, err);
     HD_TRY(hd_trainer_bind(trainer, err));
     HD_TRY(hd_trainer_align(trainer, err));
     uint64_t seed = trainer->options.seed;
@@ -223,12 +241,26 @@ static hd_status end_run(const hd_trainer *trainer, hd_status status, hd_error *
     return hd_error_within(err, status, "%s", trainer->model->path);
 }
 
+/* Replaces the error of the program's guard. */
+static hd_status fail_at_guard(hd_trainer *trainer, hd_program *program, int64_t step, hd_error **err) {
+    if (err) {
+        hd_error_release(*err);
+        *err = NULL;
+    }
+    hd_blame_batch(trainer, program, trainer->feed + FEED_MODEL, trainer->feed[FEED_TARGETS]);
+    return hd_fail_for_loss(trainer, step, err);
+}
+
 static hd_status run_batch(hd_trainer *trainer, hd_program *program, double *loss, hd_error **err) {
     for (size_t i = 0; i <= trainer->watched_count; i++) /* so that the run can use them again */
         hd_tensor_release(trainer->results[i]);
     hd_status status = hd_program_run(program, trainer->feed, trainer->results, err);
-    if (status == HD_OK)
+    if (status == HD_E_NUMERIC)
+        return fail_at_guard(trainer, program, trainer->step + 1, err);
+    if (status == HD_OK) {
         *loss = hd_get_real(&trainer->results[0]->view, 0);
+        trainer->diverged = false;
+    }
     return end_run(trainer, status, err);
 }
 
@@ -275,7 +307,8 @@ hd_status hd_trainer_take_gradients(hd_trainer *trainer, const hd_bundle *gradie
                                     double rate, hd_error **err) {
     HD_TRY(set_feed(trainer, NULL, NULL, rate, err));
     if (!isfinite(loss))
-        return hd_fail_diverged(trainer, "the loss", err);
+        return hd_fail_for_given_loss(trainer, err);
+    trainer->diverged = false;
     HD_TRY(prepare_gathering(trainer, err));
     for (size_t i = 0; i < trainer->learners.count; i++) {
         hd_learner *learner = &trainer->learners.items[i];
@@ -294,7 +327,21 @@ hd_status hd_trainer_advance(hd_trainer *trainer, hd_tensor *const inputs[], hd_
     HD_TRY(trainer->waiting ? gather_and_apply(trainer, loss, err)
                             : run_batch(trainer, trainer->stepping, loss, err));
     trainer->step++;
-    return isfinite(*loss) ? HD_OK : hd_fail_diverged(trainer, "the loss", err);
+    return HD_OK;
+}
+
+hd_status hd_trainer_check_loss(hd_trainer *trainer, hd_tensor *const inputs[], hd_tensor *targets,
+                                hd_error **err) {
+    hd_program *program = NULL;
+    hd_tensor *loss;
+    HD_TRY(set_feed(trainer, inputs, targets, 0, err));
+    HD_TRY(create_program(trainer, loss_recipe, &program, err));
+    hd_status status = hd_program_run(program, trainer->feed, &loss, err);
+    status = status == HD_E_NUMERIC ? fail_at_guard(trainer, program, trainer->step, err)
+                                    : end_run(trainer, status, err);
+    hd_tensor_release(loss);
+    hd_program_destroy(program);
+    return status;
 }
 
 static double rate_without_data(const hd_trainer *trainer) {
@@ -316,12 +363,9 @@ hd_status hd_trainer_accumulate(hd_trainer *trainer, hd_tensor *const *inputs, h
     HD_REQUIRE(trainer, err);
     HD_REQUIRE(inputs, err);
     HD_TRY(hd_trainer_find_shard(trainer, inputs, err));
-    double own;
+    double unwanted;
     HD_TRY(set_feed(trainer, inputs, targets, 0, err));
-    HD_TRY(gather(trainer, &own, err));
-    if (loss)
-        *loss = own;
-    return isfinite(own) ? HD_OK : hd_fail_diverged(trainer, "the loss", err);
+    return gather(trainer, loss ? loss : &unwanted, err);
 }
 
 hd_status hd_trainer_profile(hd_trainer *trainer, hd_tensor *const *inputs, hd_tensor *targets, uint32_t runs,

@@ -1,13 +1,11 @@
 #include "train/trainer.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/options.h"
 #include "graph/context.h"
-#include "tensor/element.h"
 
 static hd_status read_model_defaults(const hd_model *model, hd_settings *out, hd_error **err) {
     const char *text = hd_model_metadata(model, HD_METADATA_TRAINING);
@@ -201,39 +199,4 @@ hd_status hd_trainer_bind(hd_trainer *trainer, hd_error **err) {
     HD_TRY(gather_learners(trainer, err));
     trainer->bound_revision = model->revision;
     return hd_trainer_prepare_steps(trainer, err);
-}
-
-hd_status hd_fail_diverged(hd_trainer *trainer, const char *what, hd_error **err) {
-    trainer->diverged = true;
-    return hd_fail(err, HD_E_NUMERIC,
-                   "%s: training diverged: %s is not finite at step %" PRId64 "; lower the "
-                   "learning rate, clip the gradients, or check the scale of the data",
-                   trainer->model->path, what, trainer->step);
-}
-
-static hd_status all_finite(hd_tensor *tensor, bool *finite, hd_error **err) {
-    hd_tensor *host;
-    HD_TRY(hd_tensor_place(tensor, NULL, &host, err));
-    for (int64_t i = 0, count = hd_tensor_count(host); i < count && *finite; i++)
-        *finite = isfinite(hd_get_real(&host->view, i));
-    hd_tensor_release(host);
-    return HD_OK;
-}
-
-hd_status hd_trainer_check_finite(hd_trainer *trainer, hd_error **err) {
-    if (trainer->diverged)
-        return hd_fail_diverged(trainer, "the loss or a weight", err);
-    const hd_graph *graph = trainer->model->graph;
-    for (size_t v = 1; v < graph->value_count; v++) {
-        const hd_value_info *value = &graph->values[v];
-        bool finite = true;
-        if (value->kind == HD_VALUE_VARIABLE && !value->role.frozen)
-            HD_TRY(all_finite(value->tensor, &finite, err));
-        if (finite)
-            continue;
-        char what[256];
-        snprintf(what, sizeof what, "the weight '%.200s'", value->name ? value->name : "");
-        return hd_fail_diverged(trainer, what, err);
-    }
-    return HD_OK;
 }

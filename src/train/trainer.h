@@ -1,5 +1,5 @@
 /* The inside of a trainer. trainer.c follows the model, step.c takes steps, evaluate.c measures, fit.c loops,
- * curve.c remembers and checkpoint.c saves. */
+ * divergence.c finds faults, curve.c remembers and checkpoint.c saves. */
 #ifndef HD_TRAIN_TRAINER_H
 #define HD_TRAIN_TRAINER_H
 
@@ -45,7 +45,6 @@ struct hd_trainer {
     hd_train_options options;
     const hd_optimizer *optimizer;
     int64_t step;
-    bool diverged;
     int64_t waiting; /* batches, whose gradients are in the learners' sums */
     hd_conventions conventions;
     hd_data_mark data;
@@ -70,6 +69,11 @@ struct hd_trainer {
     size_t watched_count;
     hd_tensor **results; /* of the latest batch: the loss, and then the watched values */
 
+    /* See divergence.h. While the latest loss or a weight is known not to be finite, nothing is saved. */
+    bool diverged;
+    int64_t diverged_at;
+    char blame[1024];
+
     hd_program *evaluating;
     int64_t *confusion;
 };
@@ -86,6 +90,11 @@ void hd_trainer_watch(hd_trainer *trainer, const hd_value values[], size_t count
 /* A step at this rate, on this batch and those that are waiting. Its errors name the model. */
 hd_status hd_trainer_advance(hd_trainer *trainer, hd_tensor *const inputs[], hd_tensor *targets, double rate,
                              double *loss, hd_error **err);
+/* Collective. HD_E_NUMERIC unless the weights give a finite loss on this batch, in training. It changes
+ * nothing.
+ */
+hd_status hd_trainer_check_loss(hd_trainer *trainer, hd_tensor *const inputs[], hd_tensor *targets,
+                                hd_error **err);
 /* Adds a batch whose gradients, by the parameters' names, were found elsewhere. The last one takes the step. */
 hd_status hd_trainer_take_gradients(hd_trainer *trainer, const hd_bundle *gradients, double loss, bool is_last,
                                     double rate, hd_error **err);
@@ -94,8 +103,7 @@ void hd_trainer_restart(hd_trainer *trainer, int64_t step);
 /* The last part of binding. */
 hd_status hd_trainer_prepare_steps(hd_trainer *trainer, hd_error **err);
 hd_status hd_zeros_on(hd_device *device, const hd_type *type, hd_tensor **out, hd_error **err);
-hd_status hd_fail_diverged(hd_trainer *trainer, const char *what, hd_error **err);
-/* HD_E_NUMERIC if a loss or a weight has stopped being finite. */
+/* HD_E_NUMERIC if the latest loss or any weight is not finite. */
 hd_status hd_trainer_check_finite(hd_trainer *trainer, hd_error **err);
 /* Refuses a part whose batches do not fit the model; otherwise gives their loss. */
 hd_status hd_trainer_check_data(const hd_trainer *trainer, const hd_dataset *dataset, hd_part part,

@@ -70,6 +70,16 @@ def test_only_the_first_rank_speaks_and_each_takes_its_share_of_the_cores() -> N
     assert sorted(path.name for path in Path().glob("m*")) == ["m-confusion.png", "m-curve.png", "m.onnx"]
 
 
+@pytest.mark.parametrize("huge", [0, 1])
+def test_the_layer_at_fault_is_named_whichever_rank_has_the_sample(huge: int) -> None:
+    x = np.ones((2, 500), np.float32)
+    x[huge] = 3e38 * np.sign(np.random.default_rng(0).normal(size=500))
+    np.savez("huge.npz", x_train=x, y_train=np.arange(2))
+    model = network("wide.json", [500], {"type": "linear", "id": "wide", "units": 200}, HEAD)
+    done = on_ranks(2, "train", model, "--data", "huge.npz", "--steps", 1, status=1)
+    assert done.stderr.count("diverged at step 1: layer 'wide'") == 1
+
+
 def test_segment_train_with_more_ranks_than_windows_in_a_batch() -> None:
     Path("unet.json").write_text(json.dumps(UNET).replace('"relu"', '"batch_norm", "tanh"'))
     for seed in range(3):

@@ -323,5 +323,5 @@ def test_a_deploy_net_trains_by_flags() -> None:
 
 def test_a_diverged_weight_is_named_and_never_snapshotted() -> None:
     path = solver(base_lr=1e15, snapshot=1, snapshot_prefix="s", max_iter=20)
-    assert "the weight 'fc/0' is not finite at step 3" in hardy("train", "-solver", path, status=1).stderr
+    assert "diverged at step 3: layer 'fc'" in hardy("train", "-solver", path, status=1).stderr
     assert sorted(map(str, Path().glob("*.caffemodel"))) == ["s_iter_1.caffemodel", "s_iter_2.caffemodel"]

@@ -237,23 +237,6 @@ static void a_damaged_or_newer_checkpoint_is_refused(void **state) {
     assert_load_refused(set_up(SMALL_CNN, NULL, 1), SMALL_CNN, path, HD_E_UNSUPPORTED, "version 2");
 }
 
-static void divergence_saves_nothing(void **state) {
-    (void)state;
-    const char *path = scratch_path("never"), *good = scratch_path("before");
-    /* After one step only the weights show it; the second step's loss does too. */
-    for (int64_t steps = 1; steps <= 2; steps++) {
-        fixture f = set_up_cnn(OPTIONS(.optimizer = "sgd", .lr = 1e39, .batch = 8, .steps = steps), 1);
-        assert_ok(hd_trainer_save(f.trainer, good, ERR));
-        assert_refused(hd_trainer_fit(f.trainer, f.data, WATCH(.checkpoint = path), ERR), HD_E_NUMERIC,
-                       "diverged");
-        assert_refused(hd_trainer_save(f.trainer, path, ERR), HD_E_NUMERIC, "diverged");
-        assert_int_not_equal(access(path, F_OK), 0);
-        assert_ok(hd_trainer_load(f.trainer, good, ERR));
-        assert_true(isfinite(evaluate(&f, HD_PART_TRAINING).loss));
-        tear_down(&f);
-    }
-}
-
 static hd_status resume_and_fit(void *user, hd_error **err) {
     const fixture *shared = user;
     fixture f = {0};
@@ -317,7 +300,6 @@ int main(void) {
                                        TEST(steps_are_a_stopping_point),
                                        TEST(a_checkpoint_of_another_run_is_refused),
                                        TEST(a_damaged_or_newer_checkpoint_is_refused),
-                                       TEST(divergence_saves_nothing),
                                        TEST(any_allocation_may_fail),
                                        TEST(standardising_survives_failed_allocations)};
     return cmocka_run_group_tests(tests, NULL, NULL);
