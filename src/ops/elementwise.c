@@ -165,6 +165,13 @@ hd_value hd_b_complement(hd_builder *b, hd_value x) {
     return HD_APPLY(b, sub, hd_b_scalar_like(b, x, 1), x);
 }
 
+hd_value hd_b_times_zeros(hd_builder *b, hd_value x, hd_value count, hd_value sum) {
+    hd_value is_single = HD_APPLY(b, equal, count, hd_b_scalar_like(b, count, 1));
+    is_single = HD_APPLY(b, and, is_single, HD_APPLY(b, is_finite, x)); /* or that product would be NaN */
+    hd_value vanishing = HD_APPLY(b, mul, hd_b_mask(b, is_single, x), sum);
+    return HD_APPLY(b, where, HD_APPLY(b, equal, count, hd_b_scalar_like(b, count, 0)), x, vanishing);
+}
+
 hd_value hd_b_one_for_zero(hd_builder *b, hd_value x) {
     hd_value is_zero = HD_APPLY(b, equal, x, hd_b_scalar_like(b, x, 0));
     return HD_APPLY(b, where, is_zero, hd_b_scalar_like(b, x, 1), x);

@@ -66,5 +66,8 @@ hd_value hd_b_above(hd_builder *b, hd_value x, double threshold);
 hd_value hd_b_complement(hd_builder *b, hd_value x);
 /* Ones in the place of zeros, for formulae that would give zero times infinity there. */
 hd_value hd_b_one_for_zero(hd_builder *b, hd_value x);
+/* x times `count` factors that are zero, which add up to `sum`. A single one is multiplied in, so that the
+ * derivative sees it. Two make that zero as well. */
+hd_value hd_b_times_zeros(hd_builder *b, hd_value x, hd_value count, hd_value sum);
 
 #endif

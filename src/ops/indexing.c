@@ -1,6 +1,8 @@
 /* Reading and writing single elements by index. */
 #include "ops/indexing.h"
 
+#include "ops/elementwise.h"
+
 hd_status hd_fail_index(int64_t index, int64_t size, hd_error **err) {
     return hd_fail(err, HD_E_ARGUMENT,
                    "index %" PRId64 " is outside an axis of size %" PRId64 "; use %" PRId64 " to %" PRId64,
@@ -187,20 +189,24 @@ static void replace_grad(hd_builder *b, const scattering *s, const bool wanted[]
     din[2] = hd_b_mask(b, counts, hd_b_pick(b, s->dy, s->indices, s->axis));
 }
 
-/* Each factor gets the product of the others, with no division by zero. */
+/* For each update, the sum of `terms` over the others that go to its place. */
+static hd_value sum_of_others(hd_builder *b, const scattering *s, hd_value terms) {
+    hd_value sums = hd_b_scatter(b, hd_b_full(b, &s->x_type, 0), s->indices, terms, s->axis, "add");
+    return HD_APPLY(b, sub, hd_b_pick(b, sums, s->indices, s->axis), terms);
+}
+
+/* Each factor gets the product of the others, found with ones in the place of zeros. */
 static void multiply_grad(hd_builder *b, const scattering *s, const bool wanted[], hd_value din[]) {
     if (wanted[0])
         din[0] = hd_b_scatter(b, s->dy, s->indices, s->updates, s->axis, "mul");
     if (!wanted[2])
         return;
     hd_value is_zero = HD_APPLY(b, equal, s->updates, hd_b_scalar_like(b, s->x, 0));
-    hd_value own_zeros = hd_b_cast(b, is_zero, s->x_type.dtype);
-    hd_value factors = HD_APPLY(b, add, s->updates, own_zeros);
-    hd_value zeros = hd_b_scatter(b, hd_b_full(b, &s->x_type, 0), s->indices, own_zeros, s->axis, "add");
-    hd_value no_other_zero = HD_APPLY(b, equal, hd_b_pick(b, zeros, s->indices, s->axis), own_zeros);
+    hd_value factors = hd_b_one_for_zero(b, s->updates);
     hd_value product = hd_b_scatter(b, HD_APPLY(b, mul, s->dy, s->x), s->indices, factors, s->axis, "mul");
     hd_value others = HD_APPLY(b, div, hd_b_pick(b, product, s->indices, s->axis), factors);
-    din[2] = hd_b_mask(b, no_other_zero, others);
+    hd_value count = sum_of_others(b, s, hd_b_cast(b, is_zero, s->x_type.dtype));
+    din[2] = hd_b_times_zeros(b, others, count, sum_of_others(b, s, hd_b_mask(b, is_zero, s->updates)));
 }
 
 /* Ties share the gradient equally. */

@@ -130,8 +130,7 @@ static void reduce_extreme_grad(hd_builder *b, const hd_grad_args *g, hd_value d
     din[0] = HD_APPLY(b, mul, wins, HD_APPLY(b, div, dy, fold_again(b, g->node, &hd_op_reduce_sum, wins)));
 }
 
-/* The product of the others, found with ones in the place of zeros. A single other zero is multiplied back in,
- * so that the second derivative sees it. Two make that zero as well. */
+/* The product of the others, found with ones in the place of zeros. */
 static void reduce_prod_grad(hd_builder *b, const hd_grad_args *g, hd_value din[]) {
     const hd_node *node = g->node;
     hd_value x = node->in[0], dy = with_kept_dims(b, node, g->dout[0]), one = hd_b_scalar_like(b, x, 1);
@@ -142,10 +141,7 @@ static void reduce_prod_grad(hd_builder *b, const hd_grad_args *g, hd_value din[
     hd_value marks = HD_APPLY(b, cast_like, is_zero, x);
     hd_value count = HD_APPLY(b, sub, fold_again(b, node, &hd_op_reduce_sum, marks), marks);
     hd_value other_zero = HD_APPLY(b, sub, fold_again(b, node, &hd_op_reduce_sum, zeros), zeros);
-    hd_value is_single = HD_APPLY(b, equal, count, one);
-    is_single = HD_APPLY(b, and, is_single, HD_APPLY(b, is_finite, others)); /* or that product would be NaN */
-    hd_value vanishing = HD_APPLY(b, mul, hd_b_mask(b, is_single, others), other_zero);
-    din[0] = HD_APPLY(b, where, HD_APPLY(b, equal, count, zero), others, vanishing);
+    din[0] = hd_b_times_zeros(b, others, count, other_zero);
 }
 
 static void reduce_sample(hd_sample *s) {

@@ -1,4 +1,6 @@
 /* Derivatives of products at exact zeros, which random samples never meet. */
+#include <string.h>
+
 #include "support/eager.h"
 
 enum { SIZE = 5 };
@@ -8,11 +10,19 @@ typedef struct product {
     const hd_attr *attrs;
 } product;
 
+static hd_variable *multiply(hd_tape *t, product p, hd_variable *x) {
+    if (strcmp(p.op, "ScatterElements") == 0) {
+        hd_tensor *places = tensor_of(HD_TYPE(HD_INT64, SIZE), (double[]){3, 0, 3, 3, 0});
+        hd_variable *inputs[] = {DATA(t, 3, 1, 1, -2, 1), leaf_of(t, HD_VARIABLE_DATA, places), x};
+        return hd_apply(t, p.op, p.attrs, inputs, 3);
+    }
+    hd_variable *axis = leaf_of(t, HD_VARIABLE_DATA, tensor_of((hd_type){.dtype = HD_INT64}, (double[]){0}));
+    return hd_apply(t, p.op, p.attrs, (hd_variable *[]){x, axis}, p.attrs ? 2 : 1);
+}
+
 /* A weighted sum of the results, so that each matters in its own way. */
 static hd_variable *objective(hd_tape *t, product p, hd_variable *x) {
-    hd_variable *axis = leaf_of(t, HD_VARIABLE_DATA, tensor_of((hd_type){.dtype = HD_INT64}, (double[]){0}));
-    hd_variable *y = hd_apply(t, p.op, p.attrs, (hd_variable *[]){x, axis}, p.attrs ? 2 : 1);
-    return hd_sum(t, hd_mul(t, y, DATA(t, 1, 2, 4, 8, 16)), NULL, 0);
+    return hd_sum(t, hd_mul(t, multiply(t, p, x), DATA(t, 1, 2, 4, 8, 16)), NULL, 0);
 }
 
 /* A product is linear in each factor, so a difference over 1 is its derivative. */
@@ -44,6 +54,7 @@ static void check_at(hd_tape *t, product p, double values[SIZE]) {
 
 static void second_derivatives_hold_at_any_zeros(void **state) {
     const product products[] = {{"ReduceProd", NULL},
+                                {"ScatterElements", HD_ATTRS(HD_TEXT("reduction", "mul"))},
                                 {"CumProd", HD_ATTRS(HD_INT("exclusive", 0))},
                                 {"CumProd", HD_ATTRS(HD_INT("exclusive", 1), HD_INT("reverse", 1))}};
     for (size_t k = 0; k < HD_COUNT(products); k++)
