@@ -180,13 +180,13 @@ def test_snipers_settings_are_fitted_and_followed():
     shutil.copytree("voc", "kit/VOC2007")
     Path("s.yml").write_bytes(b"\xef\xbb\xbf" + SETTINGS.replace("\n", "\r\n").encode())
     line = ["detect", "train", "--cfg", "s.yml", "--batch", 2, "--no-plots"]
-    messages = hardy(*line).stderr
+    assert "start-0000.params is missing" in refusal(*line)
+    messages = hardy(*line, "--set", "network.pretrained", "null").stderr
     for words in [
         "4 x 4 chips become a batch of 2",
         "lr 0.005",
         "decay 0.0001",
         "float32",
-        "start-0000.params is missing",
         "the data has 3, and not 21",
         "neither masks",
         "did you mean TRAIN.warmup_step",

@@ -110,9 +110,10 @@ static hd_status load_pretrained(hd_detector *detector, hd_error **err) {
     if (status == HD_OK && hd_is_file(path.data))
         status = hd_detector_load_weights(detector, path.data, &carried, err);
     else if (status == HD_OK)
-        hd_warn(detector->context,
-                "network.pretrained: %s is missing, so training starts from random weights, and freezes none",
-                path.data);
+        status = hd_fail(err, HD_E_IO,
+                         "network.pretrained: %s is missing; put it there, or start from random weights with "
+                         "--set network.pretrained null",
+                         path.data);
     json_decref(carried);
     hd_buffer_free(&path);
     for (size_t i = 0; i < HD_COUNT(new_layers) && status == HD_OK; i++)
