@@ -10,6 +10,7 @@
 
 char *const *command_line;
 hd_error *last_error;
+void (*before_quitting)(void);
 
 static hd_context *the_context;
 static hd_progress *bar;
@@ -19,6 +20,8 @@ static size_t lasting_count;
 
 void quit(int status) {
     fflush(NULL);
+    if (before_quitting)
+        before_quitting();
     _Exit(status); /* other threads may be at work, so no exit handlers */
 }
 

@@ -29,7 +29,9 @@ void print_message(const char *prefix, const char *format, va_list arguments) PR
 void note(const char *format, ...) PRINTF(1, 2);
 void warn(const char *format, ...) PRINTF(1, 2);
 _Noreturn void fail(const char *format, ...) PRINTF(1, 2);
+/* It runs no exit handlers, only `before_quitting`, which may be NULL. */
 _Noreturn void quit(int status);
+extern void (*before_quitting)(void);
 /* A line on standard output, escaped too. */
 void say(const char *format, ...) PRINTF(1, 2);
 

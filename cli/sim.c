@@ -257,7 +257,7 @@ static void run_sim(const char *const operands[]) {
     (void)operands;
     hd_sim_record_options recording = check_flags();
     check(hd_sim_create(context(), flags.dt.real, &running, ERR));
-    atexit(release_running);
+    before_quitting = release_running;
     build(&recording);
     announce_ranks();
     simulate();

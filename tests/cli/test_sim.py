@@ -66,6 +66,12 @@ def test_threads_and_a_checkpoint_change_no_bit():
     assert "another circuit" in refusal("sim", *arguments[:4], "--dt", 1e-4, "--steps", 99, "--resume", "state")
 
 
+def test_a_run_that_fails_leaves_no_unfinished_file():
+    arguments = [*circuit_2015(0)[2], "--dt", 1e-4, "--steps", 9]
+    Path("state").write_text("no checkpoint")
+    assert "state: " in refusal("sim", *arguments, "--out", "x.h5", "--resume", "state")
+
+
 def test_choices_of_what_is_recorded():
     nodes, _, arguments = circuit_2015(0)
     whole, some = run(*arguments), run(*arguments, "--every", 7, "--record-only", "0:9", "--spike-events")
