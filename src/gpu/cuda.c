@@ -121,12 +121,6 @@ static hd_status download(hd_driver *driver, void *to, hd_gpu_place from, size_t
     return check(self, self->cu.MemcpyDtoH_v2(to, address_of(from), bytes), "copy from the GPU", err);
 }
 
-static hd_status copy(hd_driver *driver, hd_gpu_place to, hd_gpu_place from, size_t bytes, hd_error **err) {
-    cuda *self = (cuda *)driver;
-    HD_TRY(make_current(driver, err));
-    return check(self, self->cu.MemcpyDtoD_v2(address_of(to), address_of(from), bytes), "copy on the GPU", err);
-}
-
 static hd_status zero(hd_driver *driver, hd_gpu_place to, size_t bytes, hd_error **err) {
     cuda *self = (cuda *)driver;
     HD_TRY(make_current(driver, err));
@@ -258,7 +252,7 @@ hd_status hd_cuda_open(hd_gpu *gpu, hd_driver **out, hd_error **err) {
     cuda *self = hd_alloc(sizeof *self);
     if (!self)
         return hd_fail_memory(err);
-    self->driver = (hd_driver){allocate, release, room, upload, download,       copy,         zero,        load,
+    self->driver = (hd_driver){allocate, release, room, upload, download,       zero,         load,
                                unload,   find,    NULL, launch, wait_for_queue, close_driver, make_current};
     hd_status status = start(self, gpu, err);
     if (status == HD_OK)

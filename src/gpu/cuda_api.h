@@ -48,7 +48,6 @@ typedef struct CUstream_st *hd_cu_stream;
     X(MemcpyHtoD_v2, (hd_cu_address, const void *, size_t))                                                    \
     X(MemcpyHtoDAsync_v2, (hd_cu_address, const void *, size_t, hd_cu_stream))                                 \
     X(MemcpyDtoH_v2, (void *, hd_cu_address, size_t))                                                          \
-    X(MemcpyDtoD_v2, (hd_cu_address, hd_cu_address, size_t))                                                   \
     X(MemsetD8_v2, (hd_cu_address, unsigned char, size_t))                                                     \
     X(ModuleLoadDataEx, (hd_cu_module *, const void *, unsigned, unsigned *, void **))                         \
     X(ModuleGetFunction, (hd_cu_function *, hd_cu_module, const char *))                                       \

@@ -27,7 +27,6 @@ struct hd_driver {
     int64_t (*room)(hd_driver *driver);
     hd_status (*upload)(hd_driver *driver, hd_gpu_place to, const void *from, size_t bytes, hd_error **err);
     hd_status (*download)(hd_driver *driver, void *to, hd_gpu_place from, size_t bytes, hd_error **err);
-    hd_status (*copy)(hd_driver *driver, hd_gpu_place to, hd_gpu_place from, size_t bytes, hd_error **err);
     hd_status (*zero)(hd_driver *driver, hd_gpu_place to, size_t bytes, hd_error **err);
     hd_status (*load)(hd_driver *driver, const hd_gpu_program *program, void **module, hd_error **err);
     void (*unload)(hd_driver *driver, void *module);

@@ -128,14 +128,6 @@ hd_status hd_gpu_zero(hd_gpu *gpu, hd_gpu_arg to, size_t bytes, hd_error **err) 
     return bytes ? HD_LOCKED(self, err, self->driver->zero(self->driver, hd_place_of(to), bytes, err)) : HD_OK;
 }
 
-hd_status hd_gpu_copy(hd_gpu *gpu, hd_gpu_arg to, hd_gpu_arg from, size_t bytes, hd_error **err) {
-    hd_runtime *self = (hd_runtime *)gpu;
-    if (bytes == 0)
-        return HD_OK;
-    return HD_LOCKED(self, err,
-                     self->driver->copy(self->driver, hd_place_of(to), hd_place_of(from), bytes, err));
-}
-
 hd_status hd_gpu_wait(hd_gpu *gpu, hd_error **err) {
     hd_runtime *self = (hd_runtime *)gpu;
     return HD_LOCKED(self, err, self->driver->wait(self->driver, err));

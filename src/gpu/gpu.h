@@ -93,12 +93,10 @@ static inline hd_gpu_grid hd_gpu_cover(int64_t count, int threads) {
     return (hd_gpu_grid){hd_ceil_div(count, threads), 1, 1, threads};
 }
 
-/* These three only queue their work, and do not allocate. */
+/* These two only queue their work, and do not allocate. */
 hd_status hd_gpu_launch(hd_gpu_kernel *kernel, hd_gpu_grid grid, const hd_gpu_arg args[], size_t count,
                         hd_error **err);
 hd_status hd_gpu_zero(hd_gpu *gpu, hd_gpu_arg to, size_t bytes, hd_error **err);
-/* The two ranges must not overlap. */
-hd_status hd_gpu_copy(hd_gpu *gpu, hd_gpu_arg to, hd_gpu_arg from, size_t bytes, hd_error **err);
 
 /* HD_GPU_LAUNCH(kernel, hd_gpu_cover(n, 256), err, hd_gpu_view(x), HD_GPU_VALUE(n)) */
 #define HD_GPU_LAUNCH(kernel, grid, err, ...)                                                                  \

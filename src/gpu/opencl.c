@@ -91,13 +91,6 @@ static hd_status download(hd_driver *driver, void *to, hd_gpu_place from, size_t
                  "copy from the device", err);
 }
 
-static hd_status copy(hd_driver *driver, hd_gpu_place to, hd_gpu_place from, size_t bytes, hd_error **err) {
-    opencl *self = (opencl *)driver;
-    return check(self->cl.EnqueueCopyBuffer(self->queue, buffer_of(from.memory), buffer_of(to.memory),
-                                            (size_t)from.offset, (size_t)to.offset, bytes, 0, NULL, NULL),
-                 "copy on the device", err);
-}
-
 /* A property that is a number of at most 64 bits, or 0. */
 static uint64_t number_of(const opencl *self, hd_cl_device device, uint32_t property) {
     union {
@@ -258,7 +251,7 @@ hd_status hd_opencl_open(hd_gpu *gpu, hd_driver **out, hd_error **err) {
     opencl *self = hd_alloc(sizeof *self);
     if (!self)
         return hd_fail_memory(err);
-    self->driver = (hd_driver){allocate, release, room,   upload, download,       copy,         zero, load,
+    self->driver = (hd_driver){allocate, release, room,   upload, download,       zero,         load,
                                unload,   find,    forget, launch, wait_for_queue, close_driver, NULL};
     hd_status status = start(self, gpu, err);
     if (status == HD_OK)

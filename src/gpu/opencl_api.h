@@ -57,8 +57,6 @@ typedef struct _cl_event *hd_cl_event;
     X(int, EnqueueWriteBuffer,                                                                                 \
       (hd_cl_queue, hd_cl_memory, uint32_t, size_t, size_t, const void *, HD_CL_WAIT_LIST))                    \
     X(int, EnqueueReadBuffer, (hd_cl_queue, hd_cl_memory, uint32_t, size_t, size_t, void *, HD_CL_WAIT_LIST))  \
-    X(int, EnqueueCopyBuffer,                                                                                  \
-      (hd_cl_queue, hd_cl_memory, hd_cl_memory, size_t, size_t, size_t, HD_CL_WAIT_LIST))                      \
     X(int, EnqueueFillBuffer,                                                                                  \
       (hd_cl_queue, hd_cl_memory, const void *, size_t, size_t, size_t, HD_CL_WAIT_LIST))                      \
     X(hd_cl_program, CreateProgramWithSource, (hd_cl_context, uint32_t, const char **, const size_t *, int *)) \

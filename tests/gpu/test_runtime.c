@@ -13,16 +13,15 @@ static void a_kernel_gives_exact_results(void **state) {
     hd_device_release(&gpu->device);
 }
 
-static void bytes_are_copied_and_cleared_in_order(void **state) {
+static void bytes_are_stored_and_cleared_in_order(void **state) {
     (void)state;
     hd_gpu *gpu = test_gpu();
     char text[] = "abcdefghijkl";
     hd_storage *storage;
     assert_ok(hd_gpu_store(gpu, text, sizeof text, &storage, ERR));
-    assert_ok(hd_gpu_copy(gpu, hd_gpu_bytes(storage, 7), hd_gpu_bytes(storage, 1), 3, ERR));
     assert_ok(hd_gpu_zero(gpu, hd_gpu_bytes(storage, 2), 3, ERR));
     assert_ok(gpu->device.download(&gpu->device, storage->address, 0, text, sizeof text, ERR));
-    assert_memory_equal(text, "ab\0\0\0fgbcdkl", sizeof text);
+    assert_memory_equal(text, "ab\0\0\0fghijkl", sizeof text);
     hd_storage_release(storage);
     hd_device_release(&gpu->device);
 }
@@ -55,7 +54,7 @@ static void a_device_without_doubles_loads_no_program_that_has_them(void **state
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(a_kernel_gives_exact_results),
-        TEST(bytes_are_copied_and_cleared_in_order),
+        TEST(bytes_are_stored_and_cleared_in_order),
         TEST(wrong_launches_are_refused),
         TEST(a_device_without_doubles_loads_no_program_that_has_them),
     };

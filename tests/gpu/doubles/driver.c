@@ -185,10 +185,6 @@ unsigned cuMemcpyDtoH_v2(void *to, hd_cu_address from, size_t bytes) {
     return leave(code);
 }
 
-unsigned cuMemcpyDtoD_v2(hd_cu_address to, hd_cu_address from, size_t bytes) {
-    IN_CONTEXT(copy(region_bytes(to, bytes), region_bytes(from, bytes), bytes));
-}
-
 unsigned cuMemsetD8_v2(hd_cu_address to, unsigned char value, size_t bytes) {
     IN_CONTEXT(region_bytes(to, bytes) && memset(region_bytes(to, bytes), value, bytes) ? 0 : INVALID_VALUE);
 }
