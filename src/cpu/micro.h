@@ -7,6 +7,7 @@
 #include "base/common.h"
 #include "cpu/map_functions.h"
 #include "hardy/tensor.h"
+#include "ops/sparse_sum.h"
 
 enum { HD_WIDEST_PANEL = 32, HD_FEW_TARGETS = 4 };
 
@@ -115,12 +116,6 @@ typedef struct hd_wide_product {
     void *c;
 } hd_wide_product;
 
-/* A row, by its offset, in a weighted sum. */
-typedef struct hd_term {
-    int64_t offset;
-    float weight;
-} hd_term;
-
 /* Rows of a matrix whose columns are channels. With g = dy where y > 0 (everywhere if y is NULL), and d = x -
  * centre. With an offset, y is a row of gains, and stands for x * y + offset. */
 typedef struct hd_columns {
@@ -208,8 +203,8 @@ typedef struct hd_response_block {
     X(multiply_reals, (const hd_wide_product *product))                                                        \
     X(multiply_wholes, (const hd_wide_product *product))                                                       \
     /* Row i of y is the sum of the terms starts[i] .. starts[i + 1] - 1. */                                   \
-    X(weighted_rows,                                                                                           \
-      (const float *x, const hd_term *terms, const int64_t *starts, int64_t rows, int64_t columns, float *y))  \
+    X(weighted_rows, (const float *x, const hd_summand *terms, const int64_t *starts, int64_t rows,            \
+                      int64_t columns, float *y))                                                              \
     /* products[t] is the product of y and row rows[t] of x. */                                                \
     X(row_products,                                                                                            \
       (const float *x, const int64_t *rows, int64_t count, const float *y, int64_t columns, float *products))  \

@@ -8,38 +8,21 @@
 typedef struct resample_plan {
     int64_t outer, inputs, outputs, inner;
     int64_t *starts; /* the terms of output o are starts[o] .. starts[o + 1] - 1 */
-    hd_term terms[];
+    hd_summand terms[];
 } resample_plan;
-
-/* A counting sort of the table's entries by the output that they add to. */
-static void sort_terms(const hd_call *call, resample_plan *plan) {
-    const hd_view *table = &call->in[HD_RESAMPLE_INDICES];
-    const int64_t *indices = hd_view_data(table), count = hd_type_count(&table->type),
-                  taps = table->type.dims[1];
-    const double *weights = hd_view_data(&call->in[HD_RESAMPLE_WEIGHTS]);
-    bool transposed = call->is.op == &hd_op_resample_grad;
-    for (int64_t i = 0; i < count; i++)
-        plan->starts[transposed ? indices[i] : i / taps] += weights[i] != 0;
-    for (int64_t o = 0; o < plan->outputs; o++)
-        plan->starts[o + 1] += plan->starts[o];
-    for (int64_t i = count - 1; i >= 0; i--)
-        if (weights[i] != 0)
-            plan->terms[--plan->starts[transposed ? indices[i] : i / taps]] =
-                (hd_term){(transposed ? i / taps : indices[i]) * plan->inner, (float)weights[i]};
-}
 
 static hd_status prepare(hd_call *call, hd_error **err) {
     const hd_view *x = &call->in[0], *y = &call->out[0];
     int axis = hd_axis_attr(&call->is, x->type.rank);
     int64_t count = hd_type_count(&call->in[HD_RESAMPLE_INDICES].type), outputs = y->type.dims[axis];
     resample_plan *plan = call->state =
-        hd_alloc(sizeof *plan + (size_t)count * sizeof(hd_term) + (size_t)(outputs + 1) * sizeof(int64_t));
+        hd_alloc(sizeof *plan + (size_t)count * sizeof(hd_summand) + (size_t)(outputs + 1) * sizeof(int64_t));
     if (!plan)
         return hd_fail_memory(err);
     *plan = (resample_plan){1, x->type.dims[axis], outputs, 1, (int64_t *)(plan->terms + count)};
     plan->inner = plan->inputs > 1 ? x->strides[axis] : y->strides[axis];
     plan->outer = hd_type_count(&y->type) / outputs / plan->inner;
-    sort_terms(call, plan);
+    hd_sort_summands(hd_resample_table(call), outputs, plan->inner, plan->starts, plan->terms);
     return HD_OK;
 }
 

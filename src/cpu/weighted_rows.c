@@ -2,8 +2,6 @@
  * threads part the rows and each is summed in one order. */
 #include "ops/weighted_rows.h"
 
-#include <string.h>
-
 #include "base/error.h"
 #include "cpu/kernels.h"
 
@@ -13,7 +11,7 @@ typedef struct rows_job {
     const float *source, *factors;
     float *out;
     int64_t sums, terms, columns;
-    hd_term *listed; /* the scratch */
+    hd_summand *listed; /* the scratch */
     int64_t *starts;
 } rows_job;
 
@@ -22,42 +20,29 @@ static hd_status prepare(hd_call *call, hd_error **err) {
     const hd_type *indices = &call->in[HD_ROWS_INDICES].type;
     if (call->is.op == &hd_op_weighted_rows)
         hd_scratch_add(&call->scratch_bytes, hd_pool_threads(call->pool) * (indices->dims[1] + HD_ALIGNMENT),
-                       sizeof(hd_term));
+                       sizeof(hd_summand));
     if (call->is.op == &hd_op_spread_rows)
-        call->scratch_bytes = (size_t)hd_type_count(indices) * sizeof(hd_term) +
+        call->scratch_bytes = (size_t)hd_type_count(indices) * sizeof(hd_summand) +
                               (size_t)(hd_table_rows(call) + 1) * sizeof(int64_t);
     return HD_OK;
 }
 
-static int64_t list_terms(const rows_job *job, int64_t sum, hd_term listed[]) {
+static int64_t list_terms(const rows_job *job, int64_t sum, hd_summand listed[]) {
     const int64_t *indices = job->indices + sum * job->terms;
     const float *weights = job->factors + sum * job->terms;
     int64_t count = 0;
     for (int64_t t = 0; t < job->terms; t++)
         if (weights[t] != 0)
-            listed[count++] = (hd_term){indices[t] * job->columns, weights[t]};
+            listed[count++] = (hd_summand){indices[t] * job->columns, weights[t]};
     return count;
 }
 
 static void add_rows(void *argument, int64_t first, int64_t end, int worker) {
     const rows_job *job = argument;
-    hd_term *listed = job->listed + worker * (job->terms + HD_ALIGNMENT);
+    hd_summand *listed = job->listed + worker * (job->terms + HD_ALIGNMENT);
     for (int64_t sum = first; sum < end; sum++)
         hd_micro_of(job->call)->weighted_rows(job->source, listed, (int64_t[]){0, list_terms(job, sum, listed)},
                                               1, job->columns, job->out + sum * job->columns);
-}
-
-static void sort_terms(const rows_job *job, int64_t rows) {
-    memset(job->starts, 0, (size_t)(rows + 1) * sizeof *job->starts);
-    for (int64_t i = 0; i < job->sums * job->terms; i++)
-        job->starts[job->indices[i]] += job->factors[i] != 0;
-    for (int64_t row = 0; row < rows; row++)
-        job->starts[row + 1] += job->starts[row];
-    for (int64_t sum = job->sums - 1; sum >= 0; sum--)
-        for (int64_t i = (sum + 1) * job->terms - 1; i >= sum * job->terms; i--) {
-            if (job->factors[i] != 0)
-                job->listed[--job->starts[job->indices[i]]] = (hd_term){sum * job->columns, job->factors[i]};
-        }
 }
 
 static void spread_rows(void *argument, int64_t first, int64_t end, int worker) {
@@ -95,7 +80,8 @@ static hd_status run(const hd_call *call, hd_error **err) {
     }
     const int64_t rows = hd_table_rows(call), count = job.sums * job.terms;
     job.starts = (int64_t *)(job.listed + count);
-    sort_terms(&job, rows);
+    hd_sparse_table table = {job.indices, job.factors, job.sums, job.terms, .is_transposed = true};
+    hd_sort_summands(table, rows, job.columns, job.starts, job.listed);
     hd_parallel_ranges(call->pool, rows, (count / rows + 1) * job.columns, spread_rows, &job);
     return HD_OK;
 }

@@ -11,6 +11,16 @@ static bool is_transposed(const hd_operation *is) {
     return is->op == &hd_op_resample_grad;
 }
 
+hd_sparse_table hd_resample_table(const hd_call *call) {
+    const hd_view *indices = &call->in[HD_RESAMPLE_INDICES];
+    return (hd_sparse_table){hd_view_data(indices),
+                             hd_view_data(&call->in[HD_RESAMPLE_WEIGHTS]),
+                             indices->type.dims[0],
+                             indices->type.dims[1],
+                             true,
+                             is_transposed(&call->is)};
+}
+
 static hd_status resample_shape(const hd_call *call, hd_error **err) {
     const hd_view *indices = &call->in[HD_RESAMPLE_INDICES], *weights = &call->in[HD_RESAMPLE_WEIGHTS];
     const hd_type *x = &call->in[0].type;

@@ -187,14 +187,14 @@ void MICRO(softmax_grad_rows)(const float *dy, const float *y, int64_t rows, int
 
 enum { SUMS = 4 }; /* made side by side, since each waits for its last addition */
 
-void MICRO(weighted_rows)(const float *x, const hd_term *terms, const int64_t *starts, int64_t rows,
+void MICRO(weighted_rows)(const float *x, const hd_summand *terms, const int64_t *starts, int64_t rows,
                           int64_t columns, float *y) {
     for (int64_t row = 0; row < rows; row++, y += columns) {
-        const hd_term *first = terms + starts[row], *end = terms + starts[row + 1];
+        const hd_summand *first = terms + starts[row], *end = terms + starts[row + 1];
         vec nothing = splat(first < end ? -0.F : 0); /* adding to -0 changes no number */
         if (columns == 1) {
             float sum = nothing[0];
-            for (const hd_term *term = first; term < end; term++)
+            for (const hd_summand *term = first; term < end; term++)
                 sum += x[term->offset] * term->weight;
             *y = sum;
             continue;
@@ -202,7 +202,7 @@ void MICRO(weighted_rows)(const float *x, const hd_term *terms, const int64_t *s
         int64_t done = 0;
         for (; done + SUMS * LANES <= columns; done += SUMS * LANES) {
             vec sums[SUMS] = {nothing, nothing, nothing, nothing};
-            for (const hd_term *term = first; term < end; term++) {
+            for (const hd_summand *term = first; term < end; term++) {
                 HD_UNROLL
                 for (int i = 0; i < SUMS; i++)
                     sums[i] =
@@ -214,7 +214,7 @@ void MICRO(weighted_rows)(const float *x, const hd_term *terms, const int64_t *s
         }
         FOR_VECTORS(at, lanes, columns - done, {
             vec sum = nothing;
-            for (const hd_term *term = first; term < end; term++)
+            for (const hd_summand *term = first; term < end; term++)
                 sum = multiply_add(load_some(x + term->offset + done + at, lanes), splat(term->weight), sum);
             store_some(y + done + at, sum, lanes);
         });

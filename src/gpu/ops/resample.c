@@ -24,24 +24,21 @@ static void resample(hd_gpu_job *job) {
                hd_gpu_in(job, 0), starts, positions, hd_gpu_floats_on(positions, entries), HD_GPU_VALUE(args));
 }
 
-/* A counting sort of the table's entries by their result. `starts` is zeroed. */
-static void list_entries(const hd_call *call, int64_t results, int32_t *starts, int32_t *positions,
-                         float *weights) {
-    const hd_view *indices = &call->in[HD_RESAMPLE_INDICES], *table = &call->in[HD_RESAMPLE_WEIGHTS];
-    bool is_transposed = call->is.op == &hd_op_resample_grad;
-    int64_t taps = indices->type.dims[1], entries = hd_type_count(&indices->type);
-    for (int64_t at = 0; at < entries; at++)
-        starts[is_transposed ? hd_get_integer(indices, at) : at / taps] += hd_get_real(table, at) != 0;
-    for (int64_t result = 0; result < results; result++)
-        starts[result + 1] += starts[result];
-    for (int64_t at = entries - 1; at >= 0; at--) {
-        int64_t ends[] = {at / taps, hd_get_integer(indices, at)};
-        if (hd_get_real(table, at) == 0)
-            continue;
-        int32_t place = --starts[ends[is_transposed]];
-        positions[place] = (int32_t)ends[!is_transposed];
-        weights[place] = (float)hd_get_real(table, at);
+/* Fills the state's words. False if memory ran out. */
+static bool list_entries(const hd_call *call, int64_t results, int64_t entries, int32_t *words) {
+    hd_summand *sorted = hd_alloc((size_t)entries * sizeof *sorted + (size_t)(results + 1) * sizeof(int64_t));
+    if (!sorted)
+        return false;
+    int64_t *starts = (int64_t *)(sorted + entries);
+    hd_sort_summands(hd_resample_table(call), results, 1, starts, sorted);
+    for (int64_t result = 0; result <= results; result++)
+        *words++ = (int32_t)starts[result];
+    for (int64_t at = 0; at < entries; at++) {
+        words[at] = (int32_t)sorted[at].offset;
+        memcpy(&words[entries + at], &sorted[at].weight, sizeof *words);
     }
+    hd_free(sorted);
+    return true;
 }
 
 static hd_status prepare(hd_call *call, hd_error **err) {
@@ -49,11 +46,10 @@ static hd_status prepare(hd_call *call, hd_error **err) {
     int64_t entries = hd_type_count(&call->in[HD_RESAMPLE_INDICES].type);
     size_t bytes = (size_t)(results + 1 + 2 * entries) * sizeof(int32_t);
     int32_t *words = hd_alloc(bytes);
-    if (!words)
-        return hd_fail_memory(err);
-    list_entries(call, results, words, words + results + 1, (void *)(words + results + 1 + entries));
     hd_storage *lists = NULL;
-    hd_status status = hd_gpu_store(hd_gpu_of(call->backend), words, bytes, &lists, err);
+    hd_status status = words && list_entries(call, results, entries, words)
+                           ? hd_gpu_store(hd_gpu_of(call->backend), words, bytes, &lists, err)
+                           : hd_fail_memory(err);
     hd_free(words);
     call->state = lists;
     return status == HD_OK ? hd_gpu_rehearse(call, resample, err) : status;
