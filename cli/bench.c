@@ -1,6 +1,9 @@
 #include <stdlib.h>
 
+#include "figures.h"
+#include "made_up.h"
 #include "models.h"
+#include "report.h"
 
 static struct { flag train, batch, runs, seconds, profile; } flags;
 
@@ -100,12 +103,6 @@ static size_t measure(const workload *work, double times[MOST_RUNS]) {
     return count;
 }
 
-static hd_profile_row row_at(const hd_profile *profile, size_t index) {
-    hd_profile_row row = {.struct_size = sizeof row};
-    check(hd_profile_get_row(profile, index, &row, ERR));
-    return row;
-}
-
 static json_t *report_profile(const workload *work, uint32_t runs) {
     static const char *const headings[] = {"layer", "operator", "kernel", "output", "ms", "share", "GFLOP/s"};
     hd_profile *profile;
@@ -113,12 +110,12 @@ static json_t *report_profile(const workload *work, uint32_t runs) {
                         : hd_session_profile(work->session, work->inputs, runs, &profile, ERR));
     double total = 0;
     for (size_t i = 0; i < hd_profile_row_count(profile); i++)
-        total += row_at(profile, i).seconds;
+        total += profile_row(profile, i).seconds;
     hd_table *table;
     check(hd_table_create("llllrrr", headings, &table, ERR));
     json_t *list = json_array();
     for (size_t i = 0; i < hd_profile_row_count(profile); i++) {
-        hd_profile_row row = row_at(profile, i);
+        hd_profile_row row = profile_row(profile, i);
         double share = total > 0 ? row.seconds / total : 0;
         double rate = row.seconds > 0 ? row.flops / row.seconds * 1e-9 : 0;
         hd_table_add(table, "%s", row.layer);

@@ -6,7 +6,6 @@
 #include <stdio.h>
 
 #include <hardy/hardy.h>
-#include <jansson.h>
 
 #include "options.h"
 
@@ -60,27 +59,5 @@ double now(void);
 void show_progress(const char *label, int64_t done, int64_t total, const char *remark);
 void show_progress_in(const char *unit, const char *label, int64_t done, int64_t total, const char *remark);
 void end_progress(void);
-
-/* Each of these gives a new reference. Text that is not UTF-8 is escaped, and a number that is not finite is
- * null. */
-json_t *text_json(const char *text);
-json_t *real_json(double value);
-json_t *dims_json(size_t rank, const int64_t *dims);
-/* Takes the value. */
-void put(json_t *object, const char *key, json_t *value);
-void push(json_t *array, json_t *value);
-/* Adds "device" and "cpu_fallbacks", for whichever of the two is not NULL. */
-void put_device(json_t *object, const hd_session *session, const hd_trainer *trainer);
-/* Prints the object if --json was given, and takes it. */
-void print_json(json_t *object);
-
-/* For people: "1x3x224x224", "1,234,567", "4.1 G" (before a unit) and "12.3 MiB". */
-typedef struct short_text {
-    char text[384];
-} short_text;
-short_text dims_text(size_t rank, const int64_t *dims, const char *const *symbols);
-short_text count_text(int64_t count);
-short_text metric_text(double value);
-short_text bytes_text(double bytes);
 
 #endif

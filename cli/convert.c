@@ -3,8 +3,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "made_up.h"
 #include "models.h"
 #include "paths.h"
+#include "report.h"
 
 static struct { flag seed, no_check; } flags;
 
@@ -56,9 +58,7 @@ static double difference(const hd_tensor *wanted, const hd_tensor *got) {
     if (rank != hd_tensor_rank(got) ||
         memcmp(hd_tensor_dims(wanted), hd_tensor_dims(got), rank * sizeof(int64_t)) != 0)
         return INFINITY;
-    hd_tensor *reals[2];
-    check(hd_tensor_convert(wanted, HD_FLOAT64, &reals[0], ERR));
-    check(hd_tensor_convert(got, HD_FLOAT64, &reals[1], ERR));
+    hd_tensor *reals[] = {converted(wanted, HD_FLOAT64), converted(got, HD_FLOAT64)};
     const double *a = hd_tensor_data(reals[0]), *b = hd_tensor_data(reals[1]);
     double largest = 0, worst = 0;
     for (int64_t i = 0, count = hd_tensor_count(wanted); i < count; i++) {

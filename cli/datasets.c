@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "figures.h"
 #include "models.h"
 #include "paths.h"
 #include "pictures.h"

@@ -3,6 +3,7 @@
 #define HARDY_CLI_DATASETS_H
 
 #include "common.h"
+#include "figures.h"
 
 extern struct data_flags { flag path, label_column, autoencoder, loss, confusion; } data_flags;
 extern const option data_options[];

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "paths.h"
+#include "report.h"
 
 struct detect_flags detect_flags;
 
@@ -53,11 +54,7 @@ static const char *settings_from_flags(void) {
     }
     for (size_t i = 0; i < detect_flags.set.count; i += 2)
         put(settings, detect_flags.set.items[i], value_json(detect_flags.set.items[i + 1]));
-    char *text = need(json_dumps(settings, 0));
-    const char *kept = lasting_text("%s", text);
-    free(text);
-    json_decref(settings);
-    return kept;
+    return lasting_json(settings);
 }
 
 hd_detector *open_detector(void) {

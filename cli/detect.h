@@ -3,6 +3,7 @@
 #define HARDY_CLI_DETECT_H
 
 #include "common.h"
+#include "report.h"
 
 extern const command detect_train_command, detect_run_command, detect_test_command, detect_chips_command,
     detect_propose_command;

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "detect.h"
-#include "fitting.h"
 #include "paths.h"
+#include "report.h"
 
 static flag images, out, no_plots, threshold = {.real = 0.5}, proposals, seed;
 

@@ -3,9 +3,10 @@
 #include <stdlib.h>
 
 #include "detect.h"
-#include "fitting.h"
+#include "figures.h"
 #include "interrupt.h"
 #include "paths.h"
+#include "report.h"
 
 static flag results_file, detections, out;
 

@@ -6,9 +6,11 @@
 #include <unistd.h>
 
 #include "detect.h"
+#include "figures.h"
 #include "fitting.h"
 #include "paths.h"
 #include "ranks.h"
+#include "report.h"
 
 static flag validation, no_test, given_proposals;
 

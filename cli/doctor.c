@@ -2,6 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "report.h"
 #include "self_test.h"
 
 static flag log_file, binary_file, probe_seconds, self_test, quick;

@@ -4,10 +4,12 @@
 #include <math.h>
 
 #include "datasets.h"
+#include "figures.h"
 #include "interrupt.h"
 #include "models.h"
 #include "paths.h"
 #include "ranks.h"
+#include "report.h"
 
 struct fit_flags fit_flags;
 
@@ -168,8 +170,7 @@ static bool on_event(void *user, const hd_train_event *event) {
     return !interrupted();
 }
 
-/* For files that no flag names: beside --save, or else in the working folder. */
-static const char *default_stem(const training *run) {
+const char *default_stem(const training *run) {
     return without_extension(fit_flags.save.given ? fit_flags.save.text : file_name(run->model_path));
 }
 
@@ -221,12 +222,6 @@ const char *plot_path(const training *run, const flag *named, const char *name) 
         return named->text;
     const char *stem = lasting_text("%s-%s", default_stem(run), name);
     return fit_flags.save.given ? lasting_text("%s.png", stem) : unused_path(stem, ".png");
-}
-
-void report_file(json_t *report, const char *key, const char *title, const char *path) {
-    put(report, key, text_json(path));
-    if (!common.json.given)
-        say("%s: %s", title, path);
 }
 
 json_t *report_training(const training *run) {

@@ -3,6 +3,7 @@
 #define HARDY_CLI_FITTING_H
 
 #include "common.h"
+#include "report.h"
 
 extern struct fit_flags {
     flag epochs, steps, batch, optimizer, lr, momentum, weight_decay, clip_norm, seed;
@@ -47,8 +48,9 @@ void end_training(const training *run, hd_status status);
 /* Prints the results and draws the curve, once --save is written. Gives the object for --json. */
 json_t *report_training(const training *run);
 
+/* For files that no flag names: beside --save, or else in the working folder. */
+const char *default_stem(const training *run);
 /* NULL if the picture is not wanted. Those beside --save belong to the model, and are replaced with it. */
 const char *plot_path(const training *run, const flag *named, const char *name);
-void report_file(json_t *report, const char *key, const char *title, const char *path);
 
 #endif

@@ -2,8 +2,10 @@
 #include <string.h>
 
 #include "common.h"
+#include "figures.h"
 #include "interrupt.h"
 #include "paths.h"
+#include "report.h"
 
 static struct {
     flag height, width, shuffle, gray, encoded, encode_type, check_size, seed, backend, outputs;

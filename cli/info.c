@@ -1,7 +1,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "figures.h"
+#include "made_up.h"
 #include "models.h"
+#include "report.h"
 
 static const option options[] = {SHAPE_OPTION, WEIGHTS_OPTION, OUTPUTS_OPTION, {0}};
 
@@ -46,12 +49,6 @@ static hd_profile *describe_layers(hd_model *model, int64_t *assumed) {
     return layers;
 }
 
-static hd_profile_row operator_at(const hd_profile *operators, size_t index) {
-    hd_profile_row row = {.struct_size = sizeof row};
-    check(hd_profile_get_row(operators, index, &row, ERR));
-    return row;
-}
-
 /* A layer of the file, with the arithmetic of its operators, which begin at *next. */
 static hd_profile_row layer_row(const hd_model *model, size_t index, const hd_profile *operators,
                                 size_t *next) {
@@ -62,9 +59,9 @@ static hd_profile_row layer_row(const hd_model *model, size_t index, const hd_pr
                           .dims = layer.dims,
                           .parameters = layer.parameters};
     for (; *next < hd_profile_row_count(operators) &&
-           strcmp(operator_at(operators, *next).layer, layer.name) == 0;
+           strcmp(profile_row(operators, *next).layer, layer.name) == 0;
          ++*next)
-        row.flops += operator_at(operators, *next).flops;
+        row.flops += profile_row(operators, *next).flops;
     return row;
 }
 
@@ -75,7 +72,7 @@ static json_t *report_layers(const hd_model *model, const hd_profile *operators,
     json_t *list = json_array();
     size_t layers = hd_model_layer_count(model), next = 0;
     for (size_t i = 0; i < (layers ? layers : hd_profile_row_count(operators)); i++) {
-        hd_profile_row row = layers ? layer_row(model, i, operators, &next) : operator_at(operators, i);
+        hd_profile_row row = layers ? layer_row(model, i, operators, &next) : profile_row(operators, i);
         sum->parameters += row.parameters;
         sum->flops += row.flops;
         hd_table_add(table, "%s", row.layer);

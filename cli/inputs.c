@@ -21,12 +21,6 @@ const char *input_path(const hd_model *model, const char *item) {
     return path;
 }
 
-static hd_tensor *converted(const hd_tensor *tensor, hd_dtype dtype) {
-    hd_tensor *copy;
-    check(hd_tensor_convert(tensor, dtype, &copy, ERR));
-    return copy;
-}
-
 /* Integers must stay as they are. Reals may be rounded, but must stay finite. */
 static bool keeps_meaning(const hd_tensor *given, const hd_tensor *cast) {
     hd_tensor *before = converted(given, HD_FLOAT64), *after = converted(cast, HD_FLOAT64);

@@ -3,8 +3,10 @@
 #include <string.h>
 
 #include "common.h"
+#include "help.h"
 #include "manual.h"
 #include "ranks.h"
+#include "suggestion.h"
 
 static const command *const commands[] = {&run_command,
                                           &train_command,

@@ -47,6 +47,7 @@ void warn_if_untrained(const hd_model *model, const char *path);
 hd_port_info input_port(const hd_model *model, size_t index);
 hd_port_info output_port(const hd_model *model, size_t index);
 hd_layer_info layer_at(const hd_model *model, size_t index);
+hd_profile_row profile_row(const hd_profile *profile, size_t index);
 /* "float32 N x 3 x 224 x 224". */
 const char *port_text(const hd_port_info *port);
 /* "'a', 'b'". */
@@ -64,9 +65,8 @@ bool is_mxnet(const hd_model *model);
 bool is_real_type(hd_dtype dtype);
 /* Whether some input leaves a size free, other than its first. */
 bool has_free_sizes(const hd_model *model);
-/* A tensor for each input, with `batch` for a free first size and `size` for other free ones. Unless they
- * are for running, the reals are zeros that take no memory. */
-hd_tensor **made_up_inputs(const hd_model *model, int64_t batch, int64_t size, bool for_running);
+/* A contiguous copy on the host. */
+hd_tensor *converted(const hd_tensor *tensor, hd_dtype dtype);
 /* Frees the array too. */
 void release_tensors(hd_tensor **tensors, size_t count);
 

@@ -6,6 +6,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "report.h"
+
 struct net_flags net_flags;
 
 const option net_state_options[] = {
@@ -24,12 +26,23 @@ const option net_model_options[] = {
     {"iterations", OPTION_INTEGER, &net_flags.iterations, "N", "batches to take (default: 50)", 1, 0},
     {0}};
 
-bool names_option(int count, char *const arguments[], const char *name) {
+/* With one dash or two. */
+static bool names_option(int count, char *const arguments[], const char *name) {
     for (int i = 0; i < count; i++) {
         const char *word = arguments[i] + strspn(arguments[i], "-");
         if (word > arguments[i] && strcspn(word, "=") == strlen(name) && strncmp(word, name, strlen(name)) == 0)
             return true;
     }
+    return false;
+}
+
+bool names_file(int count, char *const arguments[], const char *option_name,
+                bool (*is_of_kind)(const char *path)) {
+    if (names_option(count, arguments, option_name))
+        return true;
+    for (int i = 0; i < count && !names_option(count, arguments, "data"); i++)
+        if (is_of_kind(arguments[i]))
+            return true;
     return false;
 }
 
@@ -88,8 +101,7 @@ void log_line(void *user, const char *line) {
 }
 
 double *reals_of(const hd_tensor *tensor) {
-    hd_tensor *wide;
-    check(hd_tensor_convert(tensor, HD_FLOAT64, &wide, ERR));
+    hd_tensor *wide = converted(tensor, HD_FLOAT64);
     size_t count = (size_t)hd_tensor_count(wide);
     double *values = need(calloc(count + 1, sizeof *values));
     check(hd_tensor_read(wide, values, count * sizeof *values, ERR));

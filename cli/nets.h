@@ -3,13 +3,15 @@
 #define HARDY_CLI_NETS_H
 
 #include "models.h"
+#include "report.h"
 
 extern struct net_flags { flag model, operands, iterations, gpu; } net_flags;
 /* -weights, -level, -stage, -fork and -gpu; and -model and -iterations. */
 extern const option net_state_options[], net_model_options[];
 
-/* Whether the arguments hold this option, with one dash or two. */
-bool names_option(int count, char *const arguments[], const char *name);
+/* Whether the arguments hold this option, or else a file of this kind and no --data. */
+bool names_file(int count, char *const arguments[], const char *option_name,
+                bool (*is_of_kind)(const char *path));
 /* The file that a flag such as -model names, or else the one operand. */
 const char *named_file(const flag *named, const char *name);
 /* Splits the lists, and applies -gpu. Gives the number of GPUs that it names, or 1. */

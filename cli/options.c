@@ -10,6 +10,7 @@
 
 #include "common.h"
 #include "ranks.h"
+#include "suggestion.h"
 
 struct common_flags common;
 
@@ -58,37 +59,6 @@ bool parse_real(const char *text, double *value) {
         *value /= strtod(text, &end);
     }
     return end != text && !*end && errno == 0 && isfinite(*value);
-}
-
-/* The fewest letters to add, drop, change or swap, or more than `budget` if that is too few. */
-static size_t edits_between(const char *a, const char *b, size_t budget) {
-    while (*a && tolower((unsigned char)*a) == *b)
-        a++, b++;
-    if (!*a || !*b)
-        return strlen(a) + strlen(b);
-    if (budget == 0)
-        return 1;
-    size_t ways[] = {edits_between(a + 1, b, budget - 1), edits_between(a, b + 1, budget - 1),
-                     edits_between(a + 1, b + 1, budget - 1),
-                     a[0] == b[1] && a[1] == b[0] ? edits_between(a + 2, b + 2, budget - 1) : budget};
-    size_t least = budget;
-    for (size_t i = 0; i < COUNT(ways); i++)
-        least = ways[i] < least ? ways[i] : least;
-    return least + 1;
-}
-
-void consider(suggestion *search, const char *name) {
-    size_t typed = strlen(search->typed), length = strlen(name), budget = typed > 4 ? 2 : 1;
-    size_t distance = edits_between(search->typed, name, budget), shorter = typed < length ? typed : length;
-    if (distance > budget) {
-        if (shorter < 3 || strncasecmp(search->typed, name, shorter) != 0)
-            return;
-        distance = budget + 1; /* one begins the other, as with "batch-size" */
-    }
-    if (!search->best || distance < search->distance) {
-        search->best = name;
-        search->distance = distance;
-    }
 }
 
 static const option *find_in(const option *options, suggestion *search) {
@@ -242,38 +212,4 @@ void parse_arguments(const command *chosen, int count, char *const arguments[], 
     split_at_commas(&common.limit);
     for (size_t i = 0; i < common.limit.count; i++)
         set_limit(common.limit.items[i]);
-}
-
-void print_options(const char *title, const option *options) {
-    enum { HELP_COLUMN = 28 };
-    printf("\n%s:\n", title);
-    for (; options->name; options++) {
-        int width = printf("  --%s %s", options->name, options->value ? options->value : "");
-        if (width > HELP_COLUMN - 2) {
-            putchar('\n');
-            width = 0;
-        }
-        printf("%*s%s\n", HELP_COLUMN - width, "", options->help);
-    }
-}
-
-static void print_form(const command *chosen) {
-    printf("usage: %s\n\n%s\n", chosen->usage, chosen->about);
-    for (const command *const *each = chosen->subcommands; each && *each; each++)
-        printf("%s  %-16s %s\n",
-               each == chosen->subcommands ? "\nCommands, each with a --help of its own:\n" : "", (*each)->name,
-               (*each)->summary);
-    for (size_t i = 0; i < MOST_GROUPS && chosen->groups[i].options; i++)
-        print_options(chosen->groups[i].title, chosen->groups[i].options);
-}
-
-void print_help(const command *chosen) {
-    print_form(chosen);
-    print_options("Common options", common_options);
-    printf("\nExample:\n  %s\n", chosen->example);
-    if (chosen->other_form) {
-        putchar('\n');
-        print_form(chosen->other_form);
-        printf("\nExample:\n  %s\n", chosen->other_form->example);
-    }
 }

@@ -1,4 +1,4 @@
-/* Commands as tables, and the one parser that reads their arguments and writes their help. */
+/* Commands as tables, and the one parser that reads their arguments. */
 #ifndef HARDY_CLI_OPTIONS_H
 #define HARDY_CLI_OPTIONS_H
 
@@ -64,8 +64,6 @@ extern struct common_flags { flag threads, device, direct_convolution, limit, qu
 
 /* Sets the flags and the operands. Wrong usage ends the program with status 2. */
 void parse_arguments(const command *chosen, int count, char *const arguments[], const char *operands[]);
-void print_help(const command *chosen);
-void print_options(const char *title, const option *options);
 _Noreturn void usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Splits a flag's values at commas, into a list that lasts as long as the program. */
@@ -73,12 +71,5 @@ void split_at_commas(flag *list);
 /* The whole text must be the number. A real may be a fraction, such as 1/255. */
 bool parse_integer(const char *text, int64_t *value);
 bool parse_real(const char *text, double *value);
-
-/* Keeps the name that is nearest to `typed`, among those near enough to be what was meant. */
-typedef struct suggestion {
-    const char *typed, *best;
-    size_t distance;
-} suggestion;
-void consider(suggestion *search, const char *name);
 
 #endif

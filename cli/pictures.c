@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "figures.h"
 #include "models.h"
 #include "paths.h"
 
@@ -67,9 +68,8 @@ static bool parse_channels(const char *name, const char *text, bool positive, fl
 /* The mean of each of its channels. Returns whether one is above 1. */
 static bool read_mean_picture(const char *path, float values[3]) {
     hd_bundle *file;
-    hd_tensor *picture;
     check(hd_bundle_load(path, &file, ERR));
-    check(hd_tensor_convert(hd_bundle_tensor(file, 0), HD_FLOAT64, &picture, ERR));
+    hd_tensor *picture = converted(hd_bundle_tensor(file, 0), HD_FLOAT64);
     size_t rank = hd_tensor_rank(picture);
     const int64_t *dims = hd_tensor_dims(picture), channels = rank < 3 ? 0 : dims[rank - 3];
     int64_t pixels = rank < 3 ? 0 : dims[rank - 2] * dims[rank - 1];

@@ -3,10 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "figures.h"
 #include "inputs.h"
 #include "models.h"
 #include "paths.h"
 #include "pictures.h"
+#include "report.h"
 
 static struct { flag inputs, outputs, out, top, labels; } flags;
 
@@ -59,11 +61,10 @@ static void rank_scores(const double *scores, size_t count, guess *guesses) {
 
 static bool ends_in_sigmoid(const results *run) {
     hd_profile *layers;
-    hd_profile_row row = {.struct_size = sizeof row};
     check(hd_session_describe(run->session, run->inputs, &layers, ERR));
     bool found = false;
     for (size_t i = hd_profile_row_count(layers); i-- > 0;) {
-        check(hd_profile_get_row(layers, i, &row, ERR));
+        hd_profile_row row = profile_row(layers, i);
         found = strcmp(row.operation, "Sigmoid") == 0;
         if (found || row.flops > 0)
             break;
@@ -112,8 +113,7 @@ static json_t *report_classes(const results *run, const hd_labels *labels) {
     if (flags.labels.given && hd_labels_count(labels) != classes)
         fail("%s: it names %zu classes, but the model has %zu", flags.labels.text, hd_labels_count(labels),
              classes);
-    hd_tensor *scores;
-    check(hd_tensor_convert(output, HD_FLOAT64, &scores, ERR));
+    hd_tensor *scores = converted(output, HD_FLOAT64);
     size_t samples = (size_t)hd_tensor_count(scores) / width, top = flags.top.given ? flags.top.integer : 5;
     bool squashed = width == 1 && ends_in_sigmoid(run);
     guess *guesses = need(calloc(classes, sizeof *guesses));
@@ -137,8 +137,7 @@ static json_t *report_classes(const results *run, const hd_labels *labels) {
 
 static void summarise(const char *name, const hd_tensor *output) {
     enum { MOST_SHOWN = 10 };
-    hd_tensor *reals;
-    check(hd_tensor_convert(output, HD_FLOAT64, &reals, ERR));
+    hd_tensor *reals = converted(output, HD_FLOAT64);
     const double *values = hd_tensor_data(reals);
     int64_t count = hd_tensor_count(reals);
     double least = INFINITY, most = -INFINITY, sum = 0;

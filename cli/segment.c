@@ -4,8 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "fitting.h"
 #include "models.h"
+#include "report.h"
 
 static struct {
     flag preset, axes, spacing, size, clip, normalize, window, overlap, binary, no_binary;
@@ -97,10 +97,7 @@ void open_segmenter(segmenting *s, hd_model *model) {
     json_t *settings = json_object();
     add_settings(settings, preparation_options);
     add_settings(settings, augmentation_options);
-    char *text = need(json_dumps(settings, 0));
-    hd_segmenter_options options = {sizeof options, lasting_text("%s", text), on_window, s};
-    free(text);
-    json_decref(settings);
+    hd_segmenter_options options = {sizeof options, lasting_json(settings), on_window, s};
     *s = (segmenting){.model = model, .info.struct_size = sizeof s->info};
     check(hd_segmenter_create(s->model, &options, &s->segmenter, ERR));
     check(hd_segmenter_describe(s->segmenter, &s->info, ERR));

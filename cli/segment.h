@@ -3,6 +3,7 @@
 #define HARDY_CLI_SEGMENT_H
 
 #include "common.h"
+#include "report.h"
 
 extern const command segment_train_command, segment_run_command, segment_test_command, segment_prepare_command;
 extern const option preparation_options[], augmentation_options[];

@@ -4,9 +4,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "fitting.h"
+#include "figures.h"
 #include "models.h"
 #include "paths.h"
+#include "report.h"
 #include "segment.h"
 
 static flag out, slices, true_mask;

@@ -3,6 +3,7 @@
 
 #include "models.h"
 #include "paths.h"
+#include "report.h"
 #include "segment.h"
 
 static flag data, slices, no_plots;

@@ -4,6 +4,7 @@
 #include "fitting.h"
 #include "models.h"
 #include "paths.h"
+#include "report.h"
 #include "segment.h"
 
 static flag data, validation, loss;
@@ -71,9 +72,7 @@ static void checkpoint_by_default(const training *run) {
         fit_flags.checkpoint_every.integer = PERIOD;
     if (fit_flags.checkpoint.given || (recipe.steps > 0 && recipe.steps <= PERIOD))
         return;
-    const char *stem =
-        without_extension(fit_flags.save.given ? fit_flags.save.text : file_name(run->model_path));
-    fit_flags.checkpoint = (flag){.given = true, .text = unused_path(stem, ".checkpoint")};
+    fit_flags.checkpoint = (flag){.given = true, .text = unused_path(default_stem(run), ".checkpoint")};
     note("a checkpoint goes to %s every %d steps (see --checkpoint)", fit_flags.checkpoint.text, PERIOD);
 }
 

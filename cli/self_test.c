@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "report.h"
+
 static json_t *ms_or_null(double seconds) {
     return seconds > 0 ? real_json(seconds * 1e3) : json_null();
 }

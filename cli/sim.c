@@ -5,9 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "figures.h"
 #include "interrupt.h"
 #include "paths.h"
 #include "ranks.h"
+#include "report.h"
 
 static struct {
     flag lpu, input, pattern, stimulus, dt, steps, out, record, every, record_only, spike_events;
@@ -46,21 +48,26 @@ static void release_running(void) {
     running = NULL;
 }
 
-named split_name(const char *text) {
+typedef struct named {
+    const char *name, *value;
+} named;
+
+/* Splits NAME=VALUE. With no NAME, that is NULL. */
+static named split_name(const char *text) {
     size_t length = strcspn(text, "=/ ");
     return text[length] == '=' ? (named){lasting_text("%.*s", (int)length, text), text + length + 1}
                                : (named){NULL, text};
 }
 
-const char *load_lpu(hd_sim *sim, const char *text) {
+/* NAME=FILE, or a file that names the LPU after itself. */
+static void load_lpu(const char *text) {
     const char *equals = strchr(text, '=');
     named lpu = equals && !memchr(text, '/', (size_t)(equals - text))
                     ? (named){lasting_text("%.*s", (int)(equals - text), text), equals + 1}
                     : (named){NULL, text};
     if (!lpu.name)
         lpu.name = lasting_text("%.*s", (int)strcspn(file_name(text), "."), file_name(text));
-    check(hd_sim_load_lpu(sim, lpu.name, lpu.value, ERR));
-    return lpu.name;
+    check(hd_sim_load_lpu(running, lpu.name, lpu.value, ERR));
 }
 
 static void set_key(hd_stimulus *stimulus, const char *text, const char *word) {
@@ -141,7 +148,7 @@ static hd_sim_record_options check_flags(void) {
 
 static void build(const hd_sim_record_options *recording) {
     for (size_t i = 0; i < flags.lpu.count; i++)
-        load_lpu(running, flags.lpu.items[i]);
+        load_lpu(flags.lpu.items[i]);
     for (size_t i = 0; i < flags.pattern.count; i++)
         check(hd_sim_load_pattern(running, flags.pattern.items[i], ERR));
     for (size_t i = 0; i < flags.input.count; i++) {

@@ -1,8 +1,8 @@
 /* hardy sim generate, and hardy sim plot. */
 #include <inttypes.h>
 
-#include "fitting.h"
 #include "paths.h"
+#include "report.h"
 #include "sim.h"
 
 static flag seed, name, pattern, from, to, files, out, input, traces, title;

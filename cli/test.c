@@ -1,8 +1,10 @@
 #include <math.h>
 
 #include "datasets.h"
+#include "figures.h"
 #include "models.h"
 #include "pictures.h"
+#include "report.h"
 
 static flag batch;
 

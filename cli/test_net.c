@@ -4,6 +4,7 @@
 
 #include "nets.h"
 #include "paths.h"
+#include "report.h"
 
 /* Outputs of more elements are left out of each batch's lines. */
 enum { MOST_LOGGED = 100 };
@@ -66,13 +67,12 @@ static void test_net(const char *const operands[]) {
     hd_net_release(net);
 }
 
+static bool is_prototxt(const char *path) {
+    return has_extension(path, ".prototxt");
+}
+
 static bool names_a_net(int count, char *const arguments[]) {
-    if (names_option(count, arguments, "model"))
-        return true;
-    for (int i = 0; i < count && !names_option(count, arguments, "data"); i++)
-        if (has_extension(arguments[i], ".prototxt"))
-            return true;
-    return false;
+    return names_file(count, arguments, "model", is_prototxt);
 }
 
 const command test_net_command = {

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "nets.h"
+#include "report.h"
 
 static flag phase;
 

@@ -7,6 +7,7 @@
 #include "models.h"
 #include "paths.h"
 #include "pictures.h"
+#include "report.h"
 
 static struct {
     flag validation, augment, standardize, no_standardize;
@@ -53,17 +54,16 @@ static void check_flags(const char *model_path) {
 }
 
 /* tied is the one batch size that the model allows, or 0. */
-static hd_trainer *create_trainer(hd_model *model, int64_t tied, double lr, int64_t epochs) {
+static void renew_trainer(training *run, int64_t tied, double lr, int64_t epochs) {
     hd_train_options recipe = recipe_from_flags();
     recipe.loss = data_flags.loss.text;
-    if (is_mxnet(model) && recipe.optimizer && strcasecmp(recipe.optimizer, "sgd") == 0)
+    if (is_mxnet(run->model) && recipe.optimizer && strcasecmp(recipe.optimizer, "sgd") == 0)
         recipe.optimizer = "classic_sgd"; /* whose momentum holds the rate */
     recipe.batch = recipe.batch ? recipe.batch : tied;
     recipe.epochs = epochs;
     recipe.lr = lr;
-    hd_trainer *trainer;
-    check(hd_trainer_create(model, &recipe, &trainer, ERR));
-    return trainer;
+    hd_trainer_release(run->trainer);
+    check(hd_trainer_create(run->model, &recipe, &run->trainer, ERR));
 }
 
 static hd_dataset *open_training_data(const training *run) {
@@ -94,8 +94,7 @@ static int64_t fill_last_batch(training *run, int64_t tied) {
              count % given, batch);
         return tied;
     }
-    hd_trainer_release(run->trainer);
-    run->trainer = create_trainer(run->model, batch, fit_flags.lr.real, fit_flags.epochs.integer);
+    renew_trainer(run, batch, fit_flags.lr.real, fit_flags.epochs.integer);
     note("the batch is %" PRId64 ", so that the last is not too short for batch norm (see --batch)", batch);
     return batch;
 }
@@ -130,8 +129,7 @@ static void fine_tune_by_default(training *run, int64_t tied) {
     if (fit_flags.lr.given || fit_flags.resume.given || flags.freeze_body.given)
         return;
     double lr = recipe_of(run->trainer).lr / 10;
-    hd_trainer_release(run->trainer);
-    run->trainer = create_trainer(run->model, tied, lr, fit_flags.epochs.integer);
+    renew_trainer(run, tied, lr, fit_flags.epochs.integer);
     note("fine-tuning: the rate is a tenth of the default (see --lr)");
 }
 
@@ -158,8 +156,7 @@ static void lengthen_by_default(training *run, int64_t tied) {
     int64_t epochs = (FEWEST_STEPS - 1) / steps_per_epoch + 1;
     if (epochs <= recipe.epochs)
         return;
-    hd_trainer_release(run->trainer);
-    run->trainer = create_trainer(run->model, tied, fit_flags.lr.real, epochs);
+    renew_trainer(run, tied, fit_flags.lr.real, epochs);
     note("the table is small, so the run has %" PRId64 " epochs (see --epochs)", epochs);
 }
 
@@ -227,7 +224,7 @@ static void train_model(const char *const operands[]) {
                  : stays_cortex                                    ? ".onnx .npz .nippy"
                                                                    : ".onnx .npz");
     int64_t tied = free_batch(run.model);
-    run.trainer = create_trainer(run.model, tied, fit_flags.lr.real, fit_flags.epochs.integer);
+    renew_trainer(&run, tied, fit_flags.lr.real, fit_flags.epochs.integer);
     run.dataset = open_training_data(&run);
     tied = fill_last_batch(&run, tied);
     if (is_fine_tuning(&run))

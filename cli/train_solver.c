@@ -10,6 +10,7 @@
 #include "nets.h"
 #include "paths.h"
 #include "ranks.h"
+#include "report.h"
 
 static struct { flag solver, snapshot, sigint_effect, sighup_effect; } flags;
 
@@ -150,12 +151,7 @@ static void train_by_solver(const char *const operands[]) {
 }
 
 static bool names_a_solver(int count, char *const arguments[]) {
-    if (names_option(count, arguments, "solver"))
-        return true;
-    for (int i = 0; i < count && !names_option(count, arguments, "data"); i++)
-        if (hd_is_solver_file(arguments[i]))
-            return true;
-    return false;
+    return names_file(count, arguments, "solver", hd_is_solver_file);
 }
 
 const command train_solver_command = {
