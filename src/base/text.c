@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/memory.h"
 #include "base/numbers.h"
 
 bool hd_buffer_reserve(hd_buffer *buffer, size_t more) {
@@ -32,11 +31,16 @@ void hd_buffer_append(hd_buffer *buffer, const void *bytes, size_t count) {
     buffer->data[buffer->size] = '\0';
 }
 
+static HD_PRINTF(1, 0) int formatted_length(const char *format, va_list arguments) {
+    va_list copy;
+    va_copy(copy, arguments);
+    int length = hd_vformat(NULL, 0, format, copy);
+    va_end(copy);
+    return length;
+}
+
 void hd_buffer_vprintf(hd_buffer *buffer, const char *format, va_list arguments) {
-    va_list again;
-    va_copy(again, arguments);
-    int length = hd_vformat(NULL, 0, format, again);
-    va_end(again);
+    int length = formatted_length(format, arguments);
     if (length < 0)
         buffer->failed = true;
     else if (hd_buffer_reserve(buffer, (size_t)length))
@@ -48,6 +52,22 @@ void hd_buffer_printf(hd_buffer *buffer, const char *format, ...) {
     va_start(arguments, format);
     hd_buffer_vprintf(buffer, format, arguments);
     va_end(arguments);
+}
+
+char *hd_arena_vprintf(hd_arena *arena, const char *format, va_list arguments) {
+    int length = formatted_length(format, arguments);
+    char *text = length < 0 ? NULL : hd_arena_alloc(arena, (size_t)length + 1, 1);
+    if (text)
+        hd_vformat(text, (size_t)length + 1, format, arguments);
+    return text;
+}
+
+char *hd_arena_printf(hd_arena *arena, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = hd_arena_vprintf(arena, format, arguments);
+    va_end(arguments);
+    return text;
 }
 
 size_t hd_utf8_sequence(const char *text) {
@@ -103,33 +123,28 @@ void hd_buffer_free(hd_buffer *buffer) {
     *buffer = (hd_buffer){0};
 }
 
-static int ascii_lower(char c) {
-    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
-}
-
 bool hd_ends_with(const char *text, const char *suffix) {
     size_t text_length = strlen(text), length = strlen(suffix);
     if (length > text_length)
         return false;
     for (size_t i = 0; i < length; i++)
-        if (ascii_lower(text[text_length - length + i]) != ascii_lower(suffix[i]))
+        if (hd_lower_case(text[text_length - length + i]) != hd_lower_case(suffix[i]))
             return false;
     return true;
 }
 
-size_t hd_edit_distance(const char *a, const char *b) {
-    enum { LONGEST = 127 }; /* beyond this, names are compared by their beginnings */
-    size_t row[LONGEST + 1], a_length = strnlen(a, LONGEST), b_length = strnlen(b, LONGEST);
-    for (size_t j = 0; j <= b_length; j++)
-        row[j] = j;
-    for (size_t i = 0; i < a_length; i++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 0; j < b_length; j++) {
-            size_t replace = diagonal + (ascii_lower(a[i]) != ascii_lower(b[j]));
-            size_t skip = (row[j] < row[j + 1] ? row[j] : row[j + 1]) + 1;
-            diagonal = row[j + 1];
-            row[j + 1] = replace < skip ? replace : skip;
-        }
-    }
-    return row[b_length];
+bool hd_starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+const char *hd_without_prefix(const char *text, const char *prefix) {
+    return hd_starts_with(text, prefix) ? text + strlen(prefix) : text;
+}
+
+char *hd_trim(char *text) {
+    static const char blanks[] = " \t\n\v\f\r";
+    text += strspn(text, blanks);
+    for (size_t length = strlen(text); length > 0 && strchr(blanks, text[length - 1]);)
+        text[--length] = '\0';
+    return text;
 }

@@ -4,7 +4,7 @@
 
 #include <stdarg.h>
 
-#include "base/common.h"
+#include "base/memory.h"
 
 /* Bytes followed by a NUL. Zeroed is empty. After one failed allocation appends do nothing, so check `failed`
  * once, at the end. */
@@ -27,13 +27,22 @@ const char *hd_buffer_text(const hd_buffer *buffer);
 char *hd_buffer_take(hd_buffer *buffer);
 void hd_buffer_free(hd_buffer *buffer);
 
+/* Both give NULL if memory ran out. */
+char *hd_arena_printf(hd_arena *arena, const char *format, ...) HD_PRINTF(2, 3);
+char *hd_arena_vprintf(hd_arena *arena, const char *format, va_list arguments) HD_PRINTF(2, 0);
+
 /* The length of the valid UTF-8 sequence at the start of a NUL-terminated text, or 0. */
 size_t hd_utf8_sequence(const char *text);
-/* Ignores the case of ASCII letters. */
+/* Of an ASCII letter, whatever the locale. */
+static inline int hd_lower_case(char c) {
+    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+/* Ignores letter case, for it is asked about the names of files. */
 bool hd_ends_with(const char *text, const char *suffix);
-/* strtod with a decimal point whatever the locale. */
-double hd_parse_double(const char *text, char **end);
-/* How alike two names are, for "did you mean": the edit distance, ignoring case. */
-size_t hd_edit_distance(const char *a, const char *b);
+/* These two heed it. */
+bool hd_starts_with(const char *text, const char *prefix);
+const char *hd_without_prefix(const char *text, const char *prefix);
+/* Takes the blanks off both ends, in place. */
+char *hd_trim(char *text);
 
 #endif

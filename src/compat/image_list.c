@@ -45,20 +45,13 @@ static hd_status split_line(char *line, struct hd_listed_image *item, hd_error *
     return HD_OK;
 }
 
-static const char *join(hd_arena *arena, const char *root, const char *separator, const char *name) {
-    size_t size = strlen(root) + strlen(separator) + strlen(name) + 1;
-    char *path = hd_arena_alloc(arena, size, 1);
-    if (path)
-        snprintf(path, size, "%s%s%s", root, separator, name);
-    return path;
-}
-
 /* Caffe puts nothing between the root and the name. A folder's slash is added only where that cannot work. */
 static hd_status add_root(const char *root, hd_arena *arena, const hd_image_list *list, hd_error **err) {
-    const char *first = join(arena, root, "", list->items[0].name);
+    const char *first = hd_arena_printf(arena, "%s%s", root, list->items[0].name);
     bool lacks_slash = first && access(first, F_OK) != 0 && hd_is_folder(root) && !hd_ends_with(root, "/");
     for (int64_t i = 0; i < list->count; i++) {
-        list->items[i].path = join(arena, root, lacks_slash ? "/" : "", list->items[i].name);
+        list->items[i].path =
+            hd_arena_printf(arena, "%s%s%s", root, lacks_slash ? "/" : "", list->items[i].name);
         if (!first || !list->items[i].path)
             return hd_fail_memory(err);
     }
@@ -78,9 +71,7 @@ hd_status hd_image_list_read(const char *path, const char *root, hd_arena *arena
     if (!rest || !list->items)
         return hd_fail_memory(err);
     for (int64_t number = 1; rest; number++) {
-        char *line = strsep(&rest, "\n");
-        line += strspn(line, " \t");
-        trim_end(line, line + strlen(line));
+        char *line = hd_trim(strsep(&rest, "\n"));
         if (!line[strspn(line, ",;")])
             continue;
         list->items[list->count].line = number;

@@ -8,6 +8,7 @@
 
 #include "base/context.h"
 #include "base/error.h"
+#include "base/words.h"
 #include "formats/caffe/caffe.h"
 #include "formats/text/text.h"
 #include "hardy/solver.h"
@@ -40,22 +41,20 @@ static const synonym regularizations[] = {[L2] = {.caffe = "L2"}, [L1] = {.caffe
 /* name may be NULL. */
 static hd_status choose(const char *field, const char *name, const synonym known[], int *out, hd_error **err) {
     char all[96] = "";
-    const char *nearest = NULL;
-    size_t least = 3;
+    hd_nearest nearest = {name, .below = 3};
     for (*out = 0; known[*out].caffe; ++*out) {
         const char *other = known[*out].caffe;
         if (name && strcmp(name, other) == 0)
             return HD_OK;
-        if (name && hd_edit_distance(name, other) < least) {
-            least = hd_edit_distance(name, other);
-            nearest = other;
-        }
+        if (name)
+            hd_nearest_offer(&nearest, other);
         snprintf(all + strlen(all), sizeof all - strlen(all), "%s\"%s\"", *out ? ", " : "", other);
     }
     if (!name)
         return hd_fail(err, HD_E_ARGUMENT, "it has no %s; give one of %s", field, all);
-    if (nearest)
-        return hd_fail(err, HD_E_ARGUMENT, "unknown %s \"%s\"; did you mean \"%s\"?", field, name, nearest);
+    if (nearest.name)
+        return hd_fail(err, HD_E_ARGUMENT, "unknown %s \"%s\"; did you mean \"%s\"?", field, name,
+                       nearest.name);
     return hd_fail(err, HD_E_ARGUMENT, "unknown %s \"%s\"; use one of %s", field, name, all);
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/paths.h"
 #include "formats/caffe/caffe.h"
 #include "formats/hdf5/hdf5.h"
 #include "formats/text/text.h"
@@ -224,10 +225,8 @@ static hd_status check_state(const state *saved, hd_error **err) {
 /* The name is relative to the folder that the run was made in. If the pair has moved since, they lie side by
  * side. */
 static hd_status load_weights(hd_model *model, const char *named, const char *state_path, hd_error **err) {
-    const char *folder_end = strrchr(state_path, '/'), *name = strrchr(named, '/');
     hd_buffer beside = {0};
-    hd_buffer_printf(&beside, "%.*s%s", folder_end ? (int)(folder_end + 1 - state_path) : 0, state_path,
-                     name ? name + 1 : named);
+    hd_buffer_printf(&beside, "%.*s%s", hd_folder_length(state_path), state_path, hd_base_name(named));
     if (beside.failed) {
         hd_buffer_free(&beside);
         return hd_fail_memory(err);

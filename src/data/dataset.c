@@ -1,13 +1,13 @@
 #include "data/dataset.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/options.h"
+#include "base/paths.h"
 #include "base/random.h"
 #include "data/loader.h"
 #include "formats/idx/idx.h"
@@ -91,18 +91,18 @@ static hd_status open_path(hd_dataset *dataset, const hd_data_request *request, 
 }
 
 static hd_status hold_out(hd_dataset *dataset, const hd_data_request *request, hd_error **err) {
-    struct hd_selection *training = &dataset->parts[HD_PART_TRAINING];
+    struct hd_subset *training = &dataset->parts[HD_PART_TRAINING];
     int64_t count = training->count;
     if (count < 2)
         return hd_fail(err, HD_E_ARGUMENT, "%s: %" PRId64 " training samples are too few to hold any out",
                        request->path, count);
-    int64_t held = hd_min(hd_max(llround(request->options.validation_fraction * (double)count), 1), count - 1);
+    int64_t held = hd_held_out_count(request->options.validation_fraction, count);
     int64_t *order = hd_arena_alloc(&dataset->arena, (size_t)count, sizeof *order);
     if (!order)
         return hd_fail_memory(err);
     hd_random_permutation(hd_hash_bytes(request->options.seed, "hold out", 8), order, count);
-    dataset->parts[HD_PART_VALIDATION] = (struct hd_selection){training->source, order, held};
-    *training = (struct hd_selection){training->source, order + held, count - held};
+    dataset->parts[HD_PART_VALIDATION] = (struct hd_subset){training->source, order, held};
+    *training = (struct hd_subset){training->source, order + held, count - held};
     return HD_OK;
 }
 
@@ -134,7 +134,7 @@ static hd_status fill(hd_dataset *dataset, const hd_data_request *request, const
     for (hd_part part = 0; part < HD_PART_COUNT; part++)
         if (dataset->sources[part])
             dataset->parts[part] =
-                (struct hd_selection){dataset->sources[part], NULL, dataset->sources[part]->count};
+                (struct hd_subset){dataset->sources[part], NULL, dataset->sources[part]->count};
     if (request->options.validation_fraction > 0)
         HD_TRY(hold_out(dataset, request, err));
     return note_preparation(dataset, request, err);
@@ -205,7 +205,7 @@ hd_status hd_dataset_samples(const hd_dataset *dataset, hd_part part, hd_tensor 
     HD_REQUIRE(dataset, err);
     if (hd_dataset_count(dataset, part) == 0)
         return hd_fail(err, HD_E_ARGUMENT, "the data has no such part");
-    const struct hd_selection *chosen = &dataset->parts[part];
+    const struct hd_subset *chosen = &dataset->parts[part];
     hd_type samples, targets;
     hd_dataset_batch_types(dataset, chosen->count, &samples, &targets);
     hd_status status = hd_tensor_empty(&samples, out, err);

@@ -8,6 +8,7 @@
 #include "base/context.h"
 #include "base/memory.h"
 #include "base/names.h"
+#include "base/paths.h"
 #include "formats/image/image.h"
 #include "hardy/data.h"
 #include "tensor/tensor.h"
@@ -45,7 +46,7 @@ struct hd_dataset {
     hd_image_options image;
     bool channel_last; /* of pictures */
 
-    struct hd_selection {
+    struct hd_subset {
         const hd_source *source;
         const int64_t *indices; /* NULL: the whole source */
         int64_t count;
@@ -65,18 +66,11 @@ typedef struct hd_data_request {
     json_t *noted;          /* for what the preparation holds beside the image options */
 } hd_data_request;
 
-/* The names in a folder that are not hidden, sorted by their bytes. Errors begin with the path. */
-typedef struct hd_listing {
-    const char **names;
-    size_t count;
-} hd_listing;
-hd_status hd_list_folder(const char *path, hd_arena *arena, hd_listing *listing, hd_error **err);
-/* NULL if memory ran out. */
-const char *hd_join_path(hd_arena *arena, const char *folder, const char *name);
-void hd_sort_names(const char **names, size_t count);
 /* The part that a word such as "val" or "t10k" stands for, in any letter case; -1 if none. */
 hd_part hd_part_named(const char *word, size_t length);
 const char *hd_part_name(hd_part part);
+/* Of two samples or more. Any share above zero takes one at least, and leaves one. */
+int64_t hd_held_out_count(double fraction, int64_t count);
 
 /* Openers of folders; their errors begin with a path. */
 bool hd_lists_idx_files(const hd_listing *listing);

@@ -43,19 +43,12 @@ static bool fits_by_moving(const hd_type *stored, const hd_type *wanted, hd_axis
     return rank >= 3 && matches(fitted, wanted);
 }
 
-static bool is_fixed(const hd_type *wanted) {
-    bool fixed = true;
-    for (int axis = 0; axis < wanted->rank; axis++)
-        fixed &= wanted->dims[axis] >= 0;
-    return fixed;
-}
-
 hd_status hd_fit_sample(const hd_type *stored, const hd_type *wanted, hd_type *fitted, hd_axis_move *move,
                         hd_error **err) {
     *move = HD_AXES_STAY;
     hd_type flat = HD_TYPE(wanted->dtype, hd_type_count(stored));
     bool unflattens =
-        without_ones(stored).rank <= 1 && is_fixed(wanted) && hd_type_count(wanted) == flat.dims[0];
+        without_ones(stored).rank <= 1 && hd_is_fixed_shape(wanted) && hd_type_count(wanted) == flat.dims[0];
     if (matches(&flat, wanted) || (wanted->rank == 0 && stored->rank == 0))
         *fitted = flat;
     else if (wanted->rank == 0 || matches(stored, wanted))

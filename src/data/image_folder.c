@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/paths.h"
 #include "data/dataset.h"
 
 enum { DEEPEST = 4 }; /* folders inside a class; it also ends a loop of links */

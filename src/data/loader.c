@@ -47,7 +47,7 @@ static hd_status fill(void *user, int64_t step, const atomic_bool *stopping, hd_
     hd_loader *loader = user;
     slot *into = &loader->slots[step % HD_PREFETCH_SLOTS];
     const hd_dataset *dataset = loader->dataset;
-    const struct hd_selection *part = &dataset->parts[loader->settings.part];
+    const struct hd_subset *part = &dataset->parts[loader->settings.part];
     hd_shard shard = shard_at(loader, step);
     int64_t epoch = step / loader->steps_per_epoch,
             first = step % loader->steps_per_epoch * loader->settings.batch + shard.first;

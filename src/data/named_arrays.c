@@ -5,6 +5,8 @@
 #include <strings.h>
 
 #include "base/error.h"
+#include "base/paths.h"
+#include "base/words.h"
 #include "data/dataset.h"
 #include "formats/idx/idx.h"
 #include "formats/npy/npy.h"
@@ -24,9 +26,8 @@ static role role_named(const char *word, size_t length) {
         {"x", "xs", "image", "images", "imgs", "data", "input", "inputs", "features", "samples"},
         {"y", "ys", "t", "label", "labels", "target", "targets", "output", "outputs", "masks"}};
     for (role which = SAMPLES; which < ROLE_COUNT; which++)
-        for (const char *const *known = words[which]; *known; known++)
-            if (strlen(*known) == length && strncasecmp(*known, word, length) == 0)
-                return which;
+        if (hd_begins_as_one_of(word, length, words[which]))
+            return which;
     return NO_ROLE;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/paths.h"
 #include "data/dataset.h"
 #include "formats/mxnet/recordio.h"
 

@@ -7,6 +7,8 @@
 
 #include "base/error.h"
 #include "base/names.h"
+#include "base/text.h"
+#include "base/words.h"
 #include "data/dataset.h"
 #include "formats/csv/csv.h"
 #include "tensor/element.h"
@@ -34,12 +36,6 @@ static const char *const label_names[] = {"label", "labels",  "class",   "target
 static const char *const row_number_names[] = {"id", "index", "#", NULL};
 static const char *const missing_marks[] = {"", "NA", "N/A", "#N/A", "NaN", "null", "?", NULL};
 
-static bool is_among(const char *text, const char *const *words) {
-    while (*words && strcasecmp(text, *words) != 0)
-        words++;
-    return *words != NULL;
-}
-
 static bool read_number(const hd_csv *csv, const char *cell, double *value) {
     if (hd_csv_number(cell, csv->decimal, value))
         return true;
@@ -59,7 +55,7 @@ static row_kind classify_row(const hd_csv *csv, size_t width) {
         if (read_number(csv, cell, &value))
             counting += value == (double)numbers++ && !strpbrk(cell, ".,");
         else
-            names_label |= is_among(cell, label_names) && (cell[1] || numbers == counting);
+            names_label |= hd_is_one_of(cell, label_names) && (cell[1] || numbers == counting);
     }
     bool is_comment = hd_csv_cell(csv, 0)[0] == '#';
     if (csv->count < width || filled < 2 || (is_comment && csv->count > width))
@@ -200,7 +196,7 @@ static void choose_features(table *t, const hd_data_request *request) {
         first++; /* a margin */
     int64_t left = (int64_t)(t->width - first) - (t->label < t->width);
     const char *name = t->names && first != t->label ? t->names[first] : "x";
-    bool numbers_rows = !name[0] || strncmp(name, "Unnamed:", 8) == 0 || is_among(name, row_number_names);
+    bool numbers_rows = !name[0] || hd_starts_with(name, "Unnamed:") || hd_is_one_of(name, row_number_names);
     if (numbers_rows && left > 1 && !(request->wanted.rank > 0 && hd_type_count(&request->wanted) == left)) {
         hd_warn(request->context, "%s: column %zu only names the rows, so it is no feature", request->path,
                 first + 1);
@@ -215,7 +211,7 @@ static void choose_features(table *t, const hd_data_request *request) {
 static bool holds_text(const table *t, size_t column) {
     const char *cell = hd_csv_cell(&t->csv, column);
     double value;
-    return !read_number(&t->csv, cell, &value) && !is_among(cell, missing_marks);
+    return !read_number(&t->csv, cell, &value) && !hd_is_one_of(cell, missing_marks);
 }
 
 /* Names and remarks are no features, if the model takes just as many as are left without them. */
@@ -252,7 +248,7 @@ static hd_status note_columns(const table *t, json_t *noted, hd_error **err) {
 
 static hd_status fail_cell(const table *t, int64_t line, size_t column, const char *cell, hd_error **err) {
     double value;
-    if (is_among(cell, missing_marks))
+    if (hd_is_one_of(cell, missing_marks))
         hd_error_set(err, "the value is missing ('%s'); fill it in or remove the row", cell);
     else if (hd_csv_number(cell, '.', &value) || hd_csv_number(cell, ',', &value))
         hd_error_set(err, "'%.60s' is %s; write all numbers alike, as 1234.5", cell,
@@ -281,7 +277,7 @@ static hd_status add_row(table *t, hd_error **err) {
                          hd_dtype_size(t->dtype));
     }
     const char *label = hd_csv_cell(csv, t->label);
-    if (t->wants_labels && is_among(label, missing_marks))
+    if (t->wants_labels && hd_is_one_of(label, missing_marks))
         return fail_cell(t, csv->line, t->label, label, err);
     if (t->values.failed || !HD_RESERVE(t->labels, t->label_capacity, t->rows + 1) ||
         !HD_RESERVE(t->lines, t->line_capacity, t->rows + 1) || !(label = hd_arena_strdup(&t->arena, label)))

@@ -6,6 +6,9 @@
 #include <strings.h>
 
 #include "base/error.h"
+#include "base/numbers.h"
+#include "base/sorting.h"
+#include "base/words.h"
 #include "data/dataset.h"
 #include "tensor/element.h"
 
@@ -51,14 +54,13 @@ static hd_status keep_distinct(hd_dataset *dataset, const char *const *found, si
 }
 
 static hd_status fail_unknown_class(const hd_dataset_options *options, const char *name, hd_error **err) {
-    const char *nearest = options->class_names[0];
-    for (size_t i = 1; i < options->class_count; i++)
-        if (hd_edit_distance(name, options->class_names[i]) < hd_edit_distance(name, nearest))
-            nearest = options->class_names[i];
+    hd_nearest nearest = {name, .below = SIZE_MAX};
+    for (size_t i = 0; i < options->class_count; i++)
+        hd_nearest_offer(&nearest, options->class_names[i]);
     return hd_fail(err, HD_E_ARGUMENT,
                    "the model has no class '%.80s' (the nearest of its %zu is '%.80s'); rename the class, or "
                    "train a new head",
-                   name, options->class_count, nearest);
+                   name, options->class_count, nearest.name);
 }
 
 static void warn_of_twins(const hd_dataset *dataset, const hd_data_request *request) {
@@ -127,11 +129,6 @@ static hd_status survey_targets(hd_tensor *const targets[], survey *all, hd_erro
     return HD_OK;
 }
 
-static int compare_reals(const void *a, const void *b) {
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
 /* The distinct labels in rising order, for hd_free. NULL if memory ran out. */
 static double *distinct_labels(hd_tensor *const targets[], size_t *distinct) {
     size_t count = 0;
@@ -143,7 +140,7 @@ static double *distinct_labels(hd_tensor *const targets[], size_t *distinct) {
     for (hd_part part = 0; part < HD_PART_COUNT; part++)
         for (int64_t i = 0; targets[part] && i < hd_tensor_count(targets[part]); i++)
             *next++ = hd_get_real(&targets[part]->view, i);
-    qsort(labels, count, sizeof *labels, compare_reals);
+    qsort(labels, count, sizeof *labels, hd_compare_doubles);
     *distinct = 0;
     for (size_t i = 0; i < count; i++)
         if (*distinct == 0 || labels[i] != labels[*distinct - 1])

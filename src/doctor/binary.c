@@ -2,6 +2,8 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/paths.h"
+#include "base/text.h"
 #include "doctor/elf_file.h"
 #include "doctor/phrases.h"
 #include "doctor/places.h"
@@ -72,7 +74,7 @@ static hd_paths find_releases(const survey *s, const object *library) {
         for (size_t i = 0; i < lists[list].count; i++)
             hd_add_matches(d, &files, lists[list].items[i], pattern);
     for (size_t i = 0; i < s->loader.cached.count; i++)
-        if (strncmp(hd_base_name(s->loader.cached.items[i]), stem, strlen(stem)) == 0)
+        if (hd_starts_with(hd_base_name(s->loader.cached.items[i]), stem))
             hd_add_path(d, &files, s->loader.cached.items[i]);
     for (const hd_place *place = hd_find_places(&s->loader); place; place = place->next)
         for (size_t i = 0; i < place->libraries.count; i++) {
@@ -141,7 +143,7 @@ static void report_library(const survey *s, const object *library) {
                                        .chosen = path != NULL});
     if (path && !library->is_read)
         hd_add_finding(d, HD_LIBRARY_BROKEN, path, 0, "The file is damaged or cut short.", NULL);
-    else if (path && strncmp(library->soname, "libcudnn.so.", 12) == 0)
+    else if (path && hd_starts_with(library->soname, "libcudnn.so."))
         hd_check_cudnn_parts(&s->loader, path, hd_parse_release(library->soname + 12) / 100);
     else if (path && library->role->role == HD_DRIVER_LIBRARY && strstr(hd_real_path(d, path), "/stubs/"))
         hd_add_finding(d, HD_DRIVER_MISSING, hd_text(d, "%s resolves to %s", library->soname, path), 0,
@@ -158,11 +160,11 @@ static object *expected_library(const survey *s, const object *user, const hd_sy
     if (!known)
         return NULL;
     const char *prefix = hd_api_changes[known->value].product == HD_DRIVER ? "libcuda."
-                         : strncmp(symbol->name, "cudnn", 5) == 0          ? "libcudnn."
+                         : hd_starts_with(symbol->name, "cudnn")           ? "libcudnn."
                          : strstr(symbol->name, "cuda")                    ? "libcudart."
                                                         : hd_text(s->d, "lib%.6s", symbol->name);
     for (size_t i = 0; i < user->elf.needed.count; i++)
-        if (strncmp(user->elf.needed.items[i], prefix, strlen(prefix)) == 0)
+        if (hd_starts_with(user->elf.needed.items[i], prefix))
             return find_object(s, user->elf.needed.items[i]);
     return NULL;
 }

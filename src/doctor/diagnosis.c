@@ -94,26 +94,22 @@ hd_status hd_diagnosis_finish(hd_diagnosis *d, hd_status status, hd_diagnosis **
     return status;
 }
 
-static const char *keep(hd_diagnosis *d, hd_buffer *buffer) {
-    const char *text = buffer->failed ? NULL : hd_arena_strdup(&d->arena, hd_buffer_text(buffer));
-    hd_buffer_free(buffer);
-    d->failed |= !text;
-    return text ? text : "";
-}
-
 const char *hd_text(hd_diagnosis *d, const char *format, ...) {
-    hd_buffer buffer = {0};
     va_list arguments;
     va_start(arguments, format);
-    hd_buffer_vprintf(&buffer, format, arguments);
+    const char *text = hd_arena_vprintf(&d->arena, format, arguments);
     va_end(arguments);
-    return keep(d, &buffer);
+    d->failed |= !text;
+    return text ? text : "";
 }
 
 const char *hd_printable(hd_diagnosis *d, const char *text) {
     hd_buffer buffer = {0};
     hd_buffer_append_printable(&buffer, text ? text : "", false);
-    return keep(d, &buffer);
+    d->failed |= buffer.failed;
+    const char *kept = hd_text(d, "%s", hd_buffer_text(&buffer));
+    hd_buffer_free(&buffer);
+    return kept;
 }
 
 void hd_add_finding(hd_diagnosis *d, hd_cause cause, const char *evidence, uint64_t line, const char *meaning,

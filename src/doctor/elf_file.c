@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/paths.h"
 
 static int by_name(const void *a, const void *b) {
     return strcmp(((const hd_symbol *)a)->name, ((const hd_symbol *)b)->name);

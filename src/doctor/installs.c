@@ -1,6 +1,7 @@
 /* Each toolkit and cuDNN on the machine, with its header held against its library. */
 #include <string.h>
 
+#include "base/paths.h"
 #include "doctor/machine.h"
 
 #define INCLUDES "{include,include/*-linux-gnu,targets/*/include}/"

@@ -1,14 +1,15 @@
 #include "doctor/loader.h"
 
 #include <elf.h>
-#include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
+
+#include "base/file.h"
+#include "base/paths.h"
 
 static void append_path(hd_diagnosis *d, hd_paths *list, const char *path) {
     if (list->count == list->capacity) {
@@ -84,39 +85,23 @@ const char *hd_real_path(hd_diagnosis *d, const char *path) {
     return realpath(path, real) ? hd_text(d, "%s", real) : path;
 }
 
-const char *hd_base_name(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 const char *hd_folder_of(hd_diagnosis *d, const char *path) {
-    int length = (int)(hd_base_name(path) - path);
+    int length = hd_folder_length(path);
     return length == 0 ? "." : hd_text(d, "%.*s", length - (length > 1), path);
-}
-
-/* Files of /proc and /sys do not tell their sizes, so this reads up to a limit. */
-static size_t read_start(const char *path, void *bytes, size_t most) {
-    int fd = path && is_file(path) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    size_t size = 0;
-    for (ssize_t count; fd >= 0 && size < most && (count = read(fd, (char *)bytes + size, most - size)) > 0;)
-        size += (size_t)count;
-    if (fd >= 0)
-        close(fd);
-    return size;
 }
 
 const char *hd_file_text(hd_diagnosis *d, const char *path) {
     enum { MOST_TEXT = 1 << 16 };
     char *text = hd_alloc(MOST_TEXT);
     d->failed |= !text;
-    const char *kept = text && read_start(path, text, MOST_TEXT - 1) ? hd_text(d, "%s", text) : "";
+    const char *kept = text && hd_file_start(path, text, MOST_TEXT - 1) ? hd_text(d, "%s", text) : "";
     hd_free(text);
     return kept;
 }
 
 static bool read_target(const char *path, unsigned char target[3]) {
     unsigned char header[offsetof(Elf64_Ehdr, e_version)];
-    if (read_start(path, header, sizeof header) != sizeof header || memcmp(header, ELFMAG, SELFMAG) != 0)
+    if (hd_file_start(path, header, sizeof header) != sizeof header || memcmp(header, ELFMAG, SELFMAG) != 0)
         return false;
     target[0] = header[EI_CLASS];
     memcpy(target + 1, header + offsetof(Elf64_Ehdr, e_machine), 2);
@@ -135,7 +120,7 @@ static void read_cache(hd_loader *loader) {
     hd_diagnosis *d = loader->d;
     char *bytes = hd_alloc(MOST_CACHE + 1);
     d->failed |= !bytes;
-    size_t size = bytes ? read_start(hd_text(d, "%s/etc/ld.so.cache", loader->root), bytes, MOST_CACHE) : 0;
+    size_t size = bytes ? hd_file_start(hd_text(d, "%s/etc/ld.so.cache", loader->root), bytes, MOST_CACHE) : 0;
     const char *table = size ? memmem(bytes, size, magic, sizeof magic - 1) : NULL;
     size = table ? size - (size_t)(table - bytes) : 0;
     uint32_t count = 0, offset;

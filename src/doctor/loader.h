@@ -21,7 +21,6 @@ const char *hd_first_file(hd_diagnosis *d, const char *folder, const char *patte
 /* With its links followed; as it is if that fails. */
 const char *hd_real_path(hd_diagnosis *d, const char *path);
 const char *hd_folder_of(hd_diagnosis *d, const char *path);
-const char *hd_base_name(const char *path);
 /* The text of a small regular file; empty if there is none, or if path is NULL. */
 const char *hd_file_text(hd_diagnosis *d, const char *path);
 

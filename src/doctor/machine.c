@@ -6,6 +6,8 @@
 
 #include "base/error.h"
 #include "base/options.h"
+#include "base/paths.h"
+#include "base/text.h"
 
 enum { DEFAULT_PROBE_MS = 20000 };
 enum { NOT_A_DRIVER = 34, NO_DEVICE = 100, WRONG_MODULE = 803, NO_FORWARD_COMPATIBILITY = 804 };
@@ -57,8 +59,8 @@ static const char *find_nvidia_card(hd_machine *m) {
     hd_paths devices = {0};
     hd_add_matches(m->d, &devices, m->loader.root, "sys/bus/pci/devices/*");
     for (size_t i = 0; i < devices.count; i++)
-        if (strncmp(hd_file_text(m->d, hd_text(m->d, "%s/vendor", devices.items[i])), "0x10de", 6) == 0 &&
-            strncmp(hd_file_text(m->d, hd_text(m->d, "%s/class", devices.items[i])), "0x03", 4) == 0)
+        if (hd_starts_with(hd_file_text(m->d, hd_text(m->d, "%s/vendor", devices.items[i])), "0x10de") &&
+            hd_starts_with(hd_file_text(m->d, hd_text(m->d, "%s/class", devices.items[i])), "0x03"))
             return hd_base_name(devices.items[i]);
     return NULL;
 }

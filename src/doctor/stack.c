@@ -5,6 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/text.h"
+
 int hd_parse_release(const char *text) {
     char *end;
     long major = strtol(text, &end, 10), minor = *end == '.' ? strtol(end + 1, NULL, 10) : 0;
@@ -78,7 +80,7 @@ static bool has_library_ending(const char *rest) {
 }
 
 bool hd_library_stem(const char *name, char stem[64]) {
-    bool is_option = strncmp(name, "-l", 2) == 0, has_prefix = strncasecmp(name, "lib", 3) == 0;
+    bool is_option = hd_starts_with(name, "-l"), has_prefix = strncasecmp(name, "lib", 3) == 0;
     name += is_option ? 2 : has_prefix ? 3 : 0;
     size_t length = strcspn(name, ".");
     const char *rest = name + length, *windows = strstr(name, "64_");

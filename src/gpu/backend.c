@@ -18,13 +18,6 @@ static bool all_are_within_reach(const hd_call *call) {
     return true;
 }
 
-static bool has_no_result(const hd_call *call) {
-    for (int i = 0; i < call->output_count; i++)
-        if (hd_type_count(&call->out[i].type) > 0)
-            return false;
-    return true;
-}
-
 const hd_kernel *hd_gpu_choose(const hd_backend *backend, hd_call *call) {
     static const hd_kernel never_run = {.name = "nothing"};
     static const hd_kernel *(*const choosers[])(hd_call *) = {
@@ -36,7 +29,7 @@ const hd_kernel *hd_gpu_choose(const hd_backend *backend, hd_call *call) {
         hd_gpu_choose_update,    hd_gpu_choose_regions,        hd_gpu_choose_weighted_rows,
     };
     (void)backend;
-    const hd_kernel *kernel = has_no_result(call) ? &never_run : hd_gpu_choose_copy(call);
+    const hd_kernel *kernel = hd_call_has_work(call) ? hd_gpu_choose_copy(call) : &never_run;
     if (!kernel && !all_are_within_reach(call))
         return NULL;
     for (size_t i = 0; i < HD_COUNT(choosers) && !kernel; i++)

@@ -6,6 +6,7 @@
 #include "base/options.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "base/words.h"
 #include "graph/context.h"
 
 hd_status hd_model_create(hd_context *context, const char *path, const char *format, hd_model **out,
@@ -96,18 +97,12 @@ hd_status hd_model_find_value(const hd_model *model, const char *name, hd_value 
             *out = graph->nodes[n].out[0];
     if (*out != HD_NONE)
         return HD_OK;
-    const char *nearest = graph->outputs[0].name;
-    size_t least = hd_edit_distance(name, nearest);
-    for (size_t v = 1; v < graph->value_count; v++) {
-        const char *other = graph->values[v].name;
-        size_t distance = other ? hd_edit_distance(name, other) : SIZE_MAX;
-        if (distance < least) {
-            least = distance;
-            nearest = other;
-        }
-    }
+    hd_nearest nearest = {name, .below = SIZE_MAX};
+    hd_nearest_offer(&nearest, graph->outputs[0].name);
+    for (size_t v = 1; v < graph->value_count; v++)
+        hd_nearest_offer(&nearest, graph->values[v].name);
     return hd_fail(err, HD_E_ARGUMENT, "%s: no value or layer is named '%s'; the nearest is '%s'", model->path,
-                   name, nearest);
+                   name, nearest.name);
 }
 
 hd_status hd_model_parameters(const hd_model *model, hd_bundle **out, hd_error **err) {

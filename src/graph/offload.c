@@ -20,16 +20,11 @@ static hd_status run(hd_call *call, const hd_kernel *kernel, hd_error **err) {
 
 /* The same elements and strides on the device. Its storage is a new reference, or NULL. */
 static hd_status reach(const hd_view *given, hd_device *device, hd_view *out, hd_error **err) {
+    if (given->storage->exposed)
+        return hd_view_mirror(given, device, out, err);
     *out = *given;
     out->storage = NULL;
-    if (!given->storage->exposed)
-        return hd_storage_twin(given->storage, device, true, &out->storage, err);
-    int64_t first, count;
-    hd_view_span(given, &first, &count);
-    size_t size = hd_dtype_size(given->type.dtype), bytes = (size_t)count * size;
-    out->offset -= first;
-    HD_TRY(hd_storage_create(device, bytes, &out->storage, err));
-    return hd_storage_transfer(out->storage, 0, given->storage, (size_t)first * size, bytes, err);
+    return hd_storage_twin(given->storage, device, true, &out->storage, err);
 }
 
 /* `wanted` comes with the strides that the kernel asked for, and no storage. */

@@ -32,7 +32,7 @@ const hd_kernel *hd_call_choose(hd_call *call, const hd_backend *backend) {
     return backend->choose(backend, call);
 }
 
-static bool has_work(const hd_call *call) {
+bool hd_call_has_work(const hd_call *call) {
     for (int i = 0; i < call->output_count; i++)
         if (hd_type_count(&call->out[i].type) > 0)
             return true;
@@ -40,11 +40,11 @@ static bool has_work(const hd_call *call) {
 }
 
 hd_status hd_call_prepare(hd_call *call, const hd_kernel *kernel, hd_error **err) {
-    return kernel->prepare && has_work(call) ? kernel->prepare(call, err) : HD_OK;
+    return kernel->prepare && hd_call_has_work(call) ? kernel->prepare(call, err) : HD_OK;
 }
 
 hd_status hd_call_run(const hd_call *call, const hd_kernel *kernel, hd_error **err) {
-    if (!has_work(call))
+    if (!hd_call_has_work(call))
         return HD_OK;
     if (!kernel->flushes_denormals)
         return kernel->run(call, err);

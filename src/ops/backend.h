@@ -43,7 +43,9 @@ struct hd_backend {
 int64_t hd_distinct_elements(const hd_view *view);
 /* Makes the suggestions, and asks the back end. */
 const hd_kernel *hd_call_choose(hd_call *call, const hd_backend *backend);
-/* Runs the kernel in its floating-point mode, unless all outputs are empty. */
+/* Whether some output is not empty. */
+bool hd_call_has_work(const hd_call *call);
+/* Runs the kernel in its floating-point mode, if the call has work. */
 hd_status hd_call_run(const hd_call *call, const hd_kernel *kernel, hd_error **err);
 hd_status hd_call_prepare(hd_call *call, const hd_kernel *kernel, hd_error **err);
 void hd_call_release(hd_call *call, const hd_kernel *kernel);

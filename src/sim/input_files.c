@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/sorting.h"
 #include "hardy/files.h"
 #include "sim/inputs.h"
 
@@ -44,11 +45,6 @@ static hd_status describe_dataset(const source *s, const char *name, hd_sim_inpu
     return input->path && input->dataset ? take_shape(s, name, &type, input, err) : hd_fail_memory(err);
 }
 
-static int compare_events(const void *left, const void *right) {
-    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-    return (a > b) - (a < b);
-}
-
 static hd_status pair_events(const source *s, const hd_tensor *times, const hd_tensor *indices,
                              hd_sim_input *input, hd_error **err) {
     const double tiny = 1e-9;
@@ -68,7 +64,7 @@ static hd_status pair_events(const source *s, const hd_tensor *times, const hd_t
         input->end_row = hd_max(input->end_row, events[2 * i] + 1);
     }
     if (count > 0)
-        qsort(events, (size_t)count, 2 * sizeof *events, compare_events);
+        qsort(events, (size_t)count, 2 * sizeof *events, hd_compare_int64s);
     return HD_OK;
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/limit.h"
+#include "base/text.h"
 
 #define DIGITS "0123456789"
 #define SIGNS "+*/[]():,."
@@ -39,7 +40,7 @@ static hd_status end_id(const parser *p, hd_selection *to) {
 }
 
 static bool skip(parser *p, const char *sign) {
-    bool found = strncmp(p->at, sign, strlen(sign)) == 0;
+    bool found = hd_starts_with(p->at, sign);
     p->at += found ? strlen(sign) : 0;
     return found;
 }

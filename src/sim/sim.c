@@ -111,7 +111,7 @@ hd_status hd_sim_new_node(hd_sim *sim, hd_sim_lpu *lpu, const char *id, hd_sim_r
     return HD_OK;
 }
 
-hd_status hd_sim_new_cell(hd_sim *sim, const hd_sim_lpu *lpu, const hd_sim_node *node, int model,
+static hd_status new_cell(hd_sim *sim, const hd_sim_lpu *lpu, const hd_sim_node *node, int model,
                           const double *p, int32_t *out, hd_error **err) {
     if (sim->cell_count >= HD_SIM_MOST_CELLS)
         return refuse_size(err);
@@ -127,8 +127,7 @@ hd_status hd_sim_new_cell(hd_sim *sim, const hd_sim_lpu *lpu, const hd_sim_node 
 
 hd_status hd_sim_new_relay(hd_sim *sim, const hd_sim_lpu *lpu, const hd_sim_node *node, bool fires,
                            int32_t *out, hd_error **err) {
-    return hd_sim_new_cell(sim, lpu, node, HD_SIM_RELAY, (double[HD_SIM_PARAMETERS]){fires ? 0 : INFINITY}, out,
-                           err);
+    return new_cell(sim, lpu, node, HD_SIM_RELAY, (double[HD_SIM_PARAMETERS]){fires ? 0 : INFINITY}, out, err);
 }
 
 hd_status hd_sim_new_neuron(hd_sim *sim, hd_sim_lpu *lpu, const char *id, int model, const double *p,
@@ -138,7 +137,7 @@ hd_status hd_sim_new_neuron(hd_sim *sim, hd_sim_lpu *lpu, const char *id, int mo
     hd_sim_node *node = *out;
     node->spiking = is_port ? spiking : hd_sim_neuron_models[model]->flags & HD_SIM_SPIKES;
     HD_TRY(is_port ? hd_sim_new_relay(sim, lpu, node, spiking, &node->cell, err)
-                   : hd_sim_new_cell(sim, lpu, node, model, p, &node->cell, err));
+                   : new_cell(sim, lpu, node, model, p, &node->cell, err));
     node->readers[!is_port ? HD_SIM_I : spiking ? HD_SIM_SPIKE : HD_SIM_V] = node->cell;
     return HD_OK;
 }

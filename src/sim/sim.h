@@ -128,8 +128,6 @@ hd_status hd_sim_new_lpu(hd_sim *sim, const char *name, hd_sim_lpu **out, hd_err
 /* id may be NULL. *out lasts until the next one is made. */
 hd_status hd_sim_new_node(hd_sim *sim, hd_sim_lpu *lpu, const char *id, hd_sim_role role, hd_sim_node **out,
                           hd_error **err);
-hd_status hd_sim_new_cell(hd_sim *sim, const hd_sim_lpu *lpu, const hd_sim_node *node, int model,
-                          const double *p, int32_t *out, hd_error **err);
 hd_status hd_sim_new_relay(hd_sim *sim, const hd_sim_lpu *lpu, const hd_sim_node *node, bool fires,
                            int32_t *out, hd_error **err);
 /* A node with its cell. model is HD_SIM_RELAY for an input port, which is of spikes if `spiking`. */

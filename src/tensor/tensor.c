@@ -24,7 +24,8 @@ hd_status hd_tensor_from_view(const hd_view *view, hd_tensor **out, hd_error **e
     return hd_tensor_adopt(view, out, err);
 }
 
-hd_status hd_tensor_allocate(hd_device *device, const hd_view *layout, hd_tensor **out, hd_error **err) {
+/* Fresh storage for the type and the dense strides of `layout`. */
+static hd_status allocate(hd_device *device, const hd_view *layout, hd_tensor **out, hd_error **err) {
     *out = NULL;
     hd_view view = *layout;
     view.offset = 0;
@@ -36,7 +37,7 @@ hd_status hd_tensor_empty(const hd_type *type, hd_tensor **out, hd_error **err) 
     *out = NULL;
     HD_TRY(hd_type_check(type, err));
     hd_view layout = hd_view_of_type(type);
-    return hd_tensor_allocate(NULL, &layout, out, err);
+    return allocate(NULL, &layout, out, err);
 }
 
 hd_status hd_tensor_zeros(const hd_type *type, hd_tensor **out, hd_error **err) {
@@ -107,23 +108,29 @@ void hd_tensor_release(hd_tensor *tensor) {
     hd_free(tensor);
 }
 
-/* A view on the host with the same strides. Its storage, a new reference, is a copy if the view is on a device.
- */
-static hd_status mirror_on_host(const hd_view *view, hd_view *mirror, hd_error **err) {
-    *mirror = *view;
-    if (!view->storage->device) {
-        hd_storage_retain(view->storage);
-        return HD_OK;
-    }
+hd_status hd_view_mirror(const hd_view *view, hd_device *device, hd_view *mirror, hd_error **err) {
     int64_t first, count;
     hd_view_span(view, &first, &count);
     size_t size = hd_dtype_size(view->type.dtype), bytes = (size_t)count * size;
+    *mirror = *view;
     mirror->offset -= first;
-    HD_TRY(hd_storage_create(NULL, bytes, &mirror->storage, err));
+    mirror->storage = NULL;
+    HD_TRY(hd_storage_create(device, bytes, &mirror->storage, err));
     hd_status status = hd_storage_transfer(mirror->storage, 0, view->storage, (size_t)first * size, bytes, err);
-    if (status != HD_OK)
+    if (status != HD_OK) {
         hd_storage_release(mirror->storage);
+        mirror->storage = NULL;
+    }
     return status;
+}
+
+/* Its storage is a new reference, and a copy only if the view is on a device. */
+static hd_status mirror_on_host(const hd_view *view, hd_view *mirror, hd_error **err) {
+    if (view->storage->device)
+        return hd_view_mirror(view, NULL, mirror, err);
+    *mirror = *view;
+    hd_storage_retain(view->storage);
+    return HD_OK;
 }
 
 /* Copies between views of one shape, on any devices. */
@@ -153,7 +160,7 @@ static hd_status copy_to(const hd_tensor *tensor, hd_device *device, hd_dtype dt
     hd_view layout = hd_view_of_type(&tensor->view.type);
     layout.type.dtype = dtype;
     HD_TRY(hd_type_check(&layout.type, err));
-    HD_TRY(hd_tensor_allocate(device, &layout, out, err));
+    HD_TRY(allocate(device, &layout, out, err));
     hd_status status = copy_view(&(*out)->view, &tensor->view, err);
     if (status != HD_OK) {
         hd_tensor_release(*out);

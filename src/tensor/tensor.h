@@ -12,8 +12,6 @@ struct hd_tensor {
 /* Contiguous, on the host; hd_tensor_empty leaves the elements unset. Both check the type. */
 hd_status hd_tensor_empty(const hd_type *type, hd_tensor **out, hd_error **err);
 hd_status hd_tensor_zeros(const hd_type *type, hd_tensor **out, hd_error **err);
-/* Fresh storage for the type and the dense strides of `layout`. */
-hd_status hd_tensor_allocate(hd_device *device, const hd_view *layout, hd_tensor **out, hd_error **err);
 /* Another window on existing storage. */
 hd_status hd_tensor_from_view(const hd_view *view, hd_tensor **out, hd_error **err);
 /* The same, but it takes over the caller's reference to the storage, even if it fails. */
@@ -24,6 +22,8 @@ hd_status hd_tensor_borrow(const hd_view *layout, void *data, void (*on_release)
 hd_status hd_check_on_host(const hd_tensor *tensor, hd_error **err);
 /* Refuses read-only and broadcast views. */
 hd_status hd_view_check_writable(const hd_view *view, hd_error **err);
+/* The same elements and strides, in new storage on this device. That is NULL after a failure. */
+hd_status hd_view_mirror(const hd_view *view, hd_device *device, hd_view *mirror, hd_error **err);
 /* The same elements, contiguous and on this device: the tensor itself, retained, if it is so already. */
 hd_status hd_tensor_place(hd_tensor *tensor, hd_device *device, hd_tensor **out, hd_error **err);
 /* Sets the elements of `to` from a tensor of the same shape, casting them, and raises its version. */

@@ -94,6 +94,13 @@ size_t hd_type_bytes(const hd_type *type) {
     return (size_t)hd_type_count(type) * hd_dtype_size(type->dtype);
 }
 
+bool hd_is_fixed_shape(const hd_type *type) {
+    bool fixed = type->rank >= 0;
+    for (int axis = 0; axis < type->rank; axis++)
+        fixed &= type->dims[axis] >= 0;
+    return fixed;
+}
+
 bool hd_same_shape(const hd_type *a, const hd_type *b) {
     if (a->rank != b->rank)
         return false;

@@ -30,6 +30,8 @@ hd_status hd_type_make(hd_dtype dtype, size_t rank, const int64_t *dims, hd_type
 int64_t hd_dims_product(const hd_type *type, int first, int end);
 int64_t hd_type_count(const hd_type *type);
 size_t hd_type_bytes(const hd_type *type);
+/* Of a declared type: whether its rank and all its sizes are given. */
+bool hd_is_fixed_shape(const hd_type *type);
 bool hd_same_shape(const hd_type *a, const hd_type *b);
 bool hd_same_type(const hd_type *a, const hd_type *b);
 

@@ -11,6 +11,7 @@
 #include "base/numbers.h"
 #include "base/options.h"
 #include "base/text.h"
+#include "base/words.h"
 #include "train/loss.h"
 #include "train/optimizer.h"
 #include "train/schedule.h"

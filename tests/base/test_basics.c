@@ -5,6 +5,7 @@
 #include "base/options.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "base/words.h"
 #include "support/testing.h"
 
 static void errors_gain_places_and_lose_control_characters(void **state) {
@@ -29,7 +30,22 @@ static void near_names_are_near(void **state) {
     assert_int_equal(hd_edit_distance("kitten", "sitting"), 3);
     assert_int_equal(hd_edit_distance("ReLU", "relu"), 0);
     assert_int_equal(hd_edit_distance("", "abc"), 3);
+    hd_nearest nearest = {"pool", .below = 2};
+    const char *const names[] = {"poodle", NULL, "POLL", "tool"};
+    for (size_t i = 0; i < HD_COUNT(names); i++) {
+        hd_nearest_offer(&nearest, names[i]);
+        assert_ptr_equal(nearest.name, i < 2 ? NULL : names[2]);
+    }
+}
+
+static void words_match_whole_and_in_any_case(void **state) {
+    (void)state;
+    const char *const choices[] = {"val", "valid", NULL};
+    assert_true(hd_is_one_of("VALID", choices) && hd_begins_as_one_of("value", 3, choices));
+    assert_false(hd_is_one_of("vali", choices) || hd_is_one_of("valids", choices) || hd_is_one_of("", choices));
     assert_true(hd_ends_with("MODEL.ONNX", ".onnx") && !hd_ends_with("x", ".onnx"));
+    assert_string_equal(hd_trim((char[]){" \ta b\r\n"}), "a b");
+    assert_string_equal(hd_trim((char[]){"  "}), "");
 }
 
 static void options_of_older_and_newer_callers_are_read(void **state) {
@@ -91,6 +107,7 @@ int main(void) {
         TEST(errors_gain_places_and_lose_control_characters),
         TEST(only_valid_utf8_has_a_length),
         TEST(near_names_are_near),
+        TEST(words_match_whole_and_in_any_case),
         TEST(options_of_older_and_newer_callers_are_read),
         TEST(names_are_found_after_the_table_grows),
         TEST(random_streams_never_change),

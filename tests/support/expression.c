@@ -1,4 +1,5 @@
 #include "support/expression.h"
+#include "base/numbers.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -10,7 +10,7 @@ typedef struct progress {
     int64_t start, end, numbers[2];
 } progress;
 
-typedef struct hd_term {
+typedef struct hd_log_term {
     const hd_rule *rule;
     int gap; /* after the term before it in the array; -1 for the first of a pattern */
     bool is_last;

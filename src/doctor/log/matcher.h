@@ -40,7 +40,7 @@ typedef struct hd_rule {
 /* Zeroed is empty. Check `phrases.failed` after hd_phrases_link. */
 typedef struct hd_matcher {
     hd_phrases phrases;
-    struct hd_term *terms;
+    struct hd_log_term *terms;
     size_t term_count, term_capacity;
     uint16_t state;
 } hd_matcher;

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "formats/caffe/assembly.h"
 #include "formats/caffe/choice.h"
+#include "formats/text/json.h"
 
 static hd_status name_values(assembly *a, hd_error **err) {
     hd_graph *graph = a->shared.model->graph;
@@ -61,13 +62,12 @@ static hd_status note_losses(const assembly *a, hd_error **err) {
         if (top->loss_weight != 0)
             failed = json_object_set_new(weights, top->value, json_real(top->loss_weight)) != 0;
     }
-    char *text = json_object_size(weights) > 0 ? json_dumps(weights, JSON_COMPACT) : NULL;
+    hd_model *model = a->shared.model;
     hd_status status =
         failed ? hd_fail(err, HD_E_FORMAT, "a loss_weight is not finite, or its top's name is not UTF-8")
-        : json_object_size(weights) > 0 && !text
-            ? hd_fail_memory(err)
-            : hd_model_set_metadata(a->shared.model, HD_METADATA_LOSS, text, err);
-    free(text);
+        : json_object_size(weights) > 0
+            ? hd_set_json_metadata(model, HD_METADATA_LOSS, weights, JSON_COMPACT, err)
+            : hd_model_set_metadata(model, HD_METADATA_LOSS, NULL, err);
     json_decref(weights);
     return status;
 }

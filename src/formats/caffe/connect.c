@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/words.h"
 #include "formats/caffe/assembly.h"
 
 static const char *kept_text(const hd_site *s, const char *text) {
@@ -27,15 +28,10 @@ void hd_site_check_counts(const hd_site *s, const hd_caffe_type *type, size_t to
 }
 
 static void refuse_bottom(const assembly *a, const hd_site *s, const char *name) {
-    const char *nearest = NULL;
-    size_t least = strlen(name) / 2 + 1;
-    for (size_t i = 0; i < a->versions.count; i++) {
-        const char *blob = a->versions.items ? top_of(a, &a->versions.items[i])->blob : NULL;
-        if (blob && hd_edit_distance(name, blob) < least) {
-            least = hd_edit_distance(name, blob);
-            nearest = blob;
-        }
-    }
+    hd_nearest search = {name, .below = strlen(name) / 2 + 1};
+    for (size_t i = 0; a->versions.items && i < a->versions.count; i++)
+        hd_nearest_offer(&search, top_of(a, &a->versions.items[i])->blob);
+    const char *nearest = search.name;
     hd_b_fail(s->b, HD_E_FORMAT, "no earlier layer of the %s phase has the top '%s'%s%s%s",
               a->shared.net->phase == CAFFE_TRAIN ? "TRAIN" : "TEST", name, nearest ? "; did you mean '" : "",
               nearest ? nearest : "", nearest ? "'?" : "");

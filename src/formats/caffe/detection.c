@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/numbers.h"
 #include "formats/boxes.h"
 #include "formats/caffe/layer.h"
 

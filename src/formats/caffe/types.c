@@ -1,6 +1,8 @@
 /* Finding a layer's type, and saying why there is none. */
 #include <string.h>
 
+#include "base/text.h"
+#include "base/words.h"
 #include "formats/caffe/layer.h"
 
 /* Python has no builder of its own, but its fields are known. */
@@ -57,18 +59,13 @@ static const hd_caffe_type *python_type(const caffe_python *python, hd_buffer *w
 }
 
 static void explain_unknown(const char *name, hd_buffer *why_not) {
-    const hd_caffe_type *type, *nearest = NULL;
-    size_t least = strlen(name) / 5 + 2;
-    for (size_t i = 0; (type = hd_caffe_type_at(i)); i++) {
-        size_t distance = hd_edit_distance(name, type->name);
-        if (distance < least) {
-            least = distance;
-            nearest = type;
-        }
-    }
+    const hd_caffe_type *type;
+    hd_nearest nearest = {name, .below = strlen(name) / 5 + 2};
+    for (size_t i = 0; (type = hd_caffe_type_at(i)); i++)
+        hd_nearest_offer(&nearest, type->name);
     hd_buffer_printf(why_not, "has the unknown type '%s'", name);
-    if (nearest)
-        hd_buffer_printf(why_not, "; did you mean '%s'?", nearest->name);
+    if (nearest.name)
+        hd_buffer_printf(why_not, "; did you mean '%s'?", nearest.name);
 }
 
 static bool is_stochastic(const caffe_layer *layer) {
@@ -76,7 +73,7 @@ static bool is_stochastic(const caffe_layer *layer) {
         return CAFFE_PARAM(layer, spp)->pool.value == CAFFE_POOL_STOCHASTIC;
     const caffe_pooling *pooling =
         layer->pooling3d_param ? layer->pooling3d_param : CAFFE_PARAM(layer, pooling);
-    return strncmp(layer->type, "Pooling", 7) == 0 && pooling->pool.value == CAFFE_POOL_STOCHASTIC;
+    return hd_starts_with(layer->type, "Pooling") && pooling->pool.value == CAFFE_POOL_STOCHASTIC;
 }
 
 const hd_caffe_type *hd_caffe_type_of(const caffe_layer *layer, const hd_caffe_options *options,

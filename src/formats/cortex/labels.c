@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "formats/cortex/network.h"
+#include "formats/text/json.h"
 
 static void visit(hd_cortex_site *s, size_t index) {
     s->node = s->net->order[index];
@@ -65,11 +66,9 @@ static void add_to_graph(hd_cortex_site *s, hd_model *model) {
         if (!leave(s))
             break;
     }
-    char *text = has_memory ? json_dumps(weights, JSON_COMPACT) : NULL;
     if (hd_b_ok(b))
-        hd_b_check(b, text ? hd_model_set_metadata(model, HD_METADATA_LOSS, text, &b->error)
-                           : hd_fail_memory(&b->error));
-    free(text);
+        hd_b_check(b, hd_set_json_metadata(model, HD_METADATA_LOSS, has_memory ? weights : NULL, JSON_COMPACT,
+                                           &b->error));
     json_decref(weights);
 }
 

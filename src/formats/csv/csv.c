@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/numbers.h"
 
 enum { SAMPLE_ROWS = 64, LONGEST_NUMBER = 400 };
 

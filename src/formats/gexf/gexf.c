@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "base/names.h"
 #include "base/numbers.h"
+#include "base/words.h"
 
 const char *hd_gexf_text(const hd_gexf_item *item, const char *title) {
     for (size_t i = item->count; i-- > 0;)
@@ -34,10 +35,7 @@ hd_status hd_gexf_number(const hd_gexf_item *item, const char *title, double *ou
 
 hd_status hd_gexf_boolean(const hd_gexf_item *item, const char *title, bool *out, hd_error **err) {
     const char *text = hd_gexf_text(item, title);
-    if (!text)
-        return HD_OK;
-    *out = strcasecmp(text, "true") == 0 || strcmp(text, "1") == 0;
-    if (*out || strcasecmp(text, "false") == 0 || strcmp(text, "0") == 0)
+    if (!text || hd_parse_truth(text, out))
         return HD_OK;
     return hd_fail(err, HD_E_FORMAT, "its '%s' is '%s'; use true or false", title, text);
 }

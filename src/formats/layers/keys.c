@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/words.h"
 #include "formats/layers/layer.h"
 
 const char *const hd_common_keys[] = {"type", "id", "parents", "comment", NULL};

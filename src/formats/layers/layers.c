@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/limit.h"
 #include "formats/layers/layer.h"
+#include "formats/text/json.h"
 #include "formats/text/text.h"
 #include "graph/probe.h"
 
@@ -233,19 +234,8 @@ static void add_outputs(network *n, const json_t *ids, const json_t *layers, hd_
     }
 }
 
-static int append_text(const char *text, size_t size, void *buffer) {
-    hd_buffer_append(buffer, text, size);
-    return 0;
-}
-
 static hd_status keep_as_metadata(hd_model *model, const char *key, const json_t *json, hd_error **err) {
-    if (!json)
-        return HD_OK;
-    hd_buffer text = {0};
-    bool failed = json_dump_callback(json, append_text, &text, JSON_COMPACT) != 0 || text.failed;
-    hd_status status = failed ? hd_fail_memory(err) : hd_model_set_metadata(model, key, text.data, err);
-    hd_buffer_free(&text);
-    return status;
+    return json ? hd_set_json_metadata(model, key, json, JSON_COMPACT, err) : HD_OK;
 }
 
 static hd_status keep_settings(hd_model *model, const json_t *root, hd_error **err) {
@@ -308,13 +298,8 @@ bool hd_layers_recognise(const hd_buffer *contents) {
 
 hd_status hd_layers_import(hd_model *model, hd_model_source *source, hd_error **err) {
     HD_TRY(hd_decode_text(&source->contents, err));
-    json_error_t error;
-    json_t *root = json_loadb(source->contents.data, source->contents.size, JSON_REJECT_DUPLICATES, &error);
-    if (!root && json_error_code(&error) == json_error_out_of_memory)
-        return hd_fail_memory(err);
-    if (!root)
-        return hd_fail(err, HD_E_FORMAT, "line %d, column %d: this is not valid JSON: %s", error.line,
-                       error.column, error.text);
+    json_t *root;
+    HD_TRY(hd_parse_json(source->contents.data, JSON_REJECT_DUPLICATES, "correct it", &root, err));
     hd_status status = build_network(model, root, source->options.seed, err);
     json_decref(root);
     return status;

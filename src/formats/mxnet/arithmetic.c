@@ -2,6 +2,7 @@
  * and with a scalar. */
 #include <string.h>
 
+#include "base/text.h"
 #include "formats/mxnet/site.h"
 
 enum { NEGATED = 1, REVERSED = 2 };
@@ -43,7 +44,7 @@ static void with_tensor(hd_mx_site *s) {
     right = operand(s, 1, s->x);
     hd_type other = hd_b_type(s->b, right);
     HD_MX_NEEDS(s, HD_E_SHAPE,
-                strncmp(s->node->op, "broadcast", strlen("broadcast")) == 0 || hd_mx_allows_broadcasting(s) ||
+                hd_starts_with(s->node->op, "broadcast") || hd_mx_allows_broadcasting(s) ||
                     hd_same_shape(&s->from, &other),
                 "its inputs are %s and %s, but must have one shape", hd_shape_text(&s->from).text,
                 hd_shape_text(&other).text);

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "formats/mxnet/assembly.h"
+#include "formats/text/json.h"
 
 enum { USUAL_OUTPUTS = 4 };
 
@@ -177,11 +178,7 @@ static hd_status assemble(hd_mx_assembly *a, hd_names *variables, json_t *weight
     sort_inputs(a, variables);
     if (json_object_size(weights) == 0)
         return HD_OK;
-    char *text = json_dumps(weights, JSON_COMPACT);
-    hd_status status =
-        text ? hd_model_set_metadata(a->model, HD_METADATA_LOSS, text, err) : hd_fail_memory(err);
-    free(text);
-    return status;
+    return hd_set_json_metadata(a->model, HD_METADATA_LOSS, weights, JSON_COMPACT, err);
 }
 
 hd_status hd_mx_assemble(hd_mx_assembly *a, hd_error **err) {

@@ -105,7 +105,6 @@ void hd_mx_initialise(const hd_mx_node *node, const hd_mx_parameter *parameter, 
 
 /* NULL unless the model was built here. */
 hd_mx_net *hd_mx_net_of(const hd_model *model);
-void hd_mx_forget_graph(hd_mx_net *net);
 /* From `open_axes`, by the name of an input. */
 uint32_t hd_mx_open_axes(const hd_mx_net *net, const char *input);
 

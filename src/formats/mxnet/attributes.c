@@ -1,8 +1,9 @@
 /* Attributes, all of which are text in the manner of Python. */
 #include <string.h>
-#include <strings.h>
 
+#include "base/numbers.h"
 #include "base/text.h"
+#include "base/words.h"
 #include "formats/mxnet/params.h"
 #include "formats/mxnet/site.h"
 
@@ -20,7 +21,7 @@ bool hd_mx_parse_numbers(const char *text, double values[], size_t room, size_t 
         char *end = (char *)text + strlen("None");
         if (*count == room)
             return false;
-        values[*count] = strncmp(text, "None", 4) == 0 ? NAN : hd_parse_double(text, &end);
+        values[*count] = hd_starts_with(text, "None") ? NAN : hd_parse_double(text, &end);
         if (end == text)
             return false;
         text = skip_spaces(end + (*end == 'L')); /* Python 2's long integers */
@@ -84,8 +85,8 @@ bool hd_mx_flag(const hd_mx_site *s, const char *key, bool fallback) {
     const char *text = hd_mx_attr(s->node, key);
     if (!text)
         return fallback;
-    bool is_true = strcasecmp(text, "true") == 0 || strcmp(text, "1") == 0;
-    if (!is_true && strcasecmp(text, "false") != 0 && strcmp(text, "0") != 0)
+    bool is_true;
+    if (!hd_parse_truth(text, &is_true))
         refuse(s, key, "True or False");
     return is_true;
 }

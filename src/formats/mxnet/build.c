@@ -5,6 +5,7 @@
 #include "base/context.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "formats/mxnet/assembly.h"
 #include "formats/mxnet/params.h"
 #include "formats/text/text.h"
@@ -12,7 +13,7 @@
 
 enum { LARGEST_GUESS = 640, SHOWN = 6 };
 
-void hd_mx_forget_graph(hd_mx_net *net) {
+static void forget_graph(hd_mx_net *net) {
     for (size_t i = 0; i < net->parameter_count; i++)
         hd_tensor_release(net->parameters[i].tensor);
     net->parameter_count = net->layer_count = 0;
@@ -22,7 +23,7 @@ void hd_mx_forget_graph(hd_mx_net *net) {
 
 static void free_net(void *origin) {
     hd_mx_net *net = origin;
-    hd_mx_forget_graph(net);
+    forget_graph(net);
     hd_mx_symbol_free(&net->symbol);
     hd_free(net->text);
     hd_free(net);
@@ -56,7 +57,7 @@ static bool try_guess(search *s, hd_mx_guess guess) {
     hd_mx_assembly a = s->start;
     hd_error *error = NULL;
     a.guess = guess;
-    hd_mx_forget_graph(a.net);
+    forget_graph(a.net);
     hd_status status = hd_model_create(s->context, s->path, "mxnet", &a.model, &error);
     if (status == HD_OK)
         status = hd_mx_assemble(&a, &error);
@@ -296,7 +297,7 @@ bool hd_mxnet_is_symbol(const hd_buffer *contents) {
         if (!strchr(" \t\r\n\xef\xbb\xbf\xff\xfe", contents->data[at]))
             start[length++] = contents->data[at];
     for (size_t i = 0; i < HD_COUNT(starts); i++)
-        if (strncmp(start, starts[i], strlen(starts[i])) == 0)
+        if (hd_starts_with(start, starts[i]))
             return true;
     return false;
 }

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/text.h"
+#include "base/words.h"
 #include "formats/mxnet/assembly.h"
 
 void hd_mx_append_ending(hd_buffer *text, const hd_mx_type *type, int output, int count) {
@@ -29,7 +31,7 @@ static int output_named(const hd_mx_node *node, const char *name) {
     const char *ending = name + length + (length > 0);
     if (node->type && node->type->outputs)
         return hd_mx_word_index(node->type->outputs, ending);
-    if (strncmp(ending, "output", 6) != 0)
+    if (!hd_starts_with(ending, "output"))
         return -1;
     size_t digits = strspn(ending + 6, "0123456789");
     return ending[6 + digits] == '\0' && digits < 5 ? (int)strtol(ending + 6, NULL, 10) : -1;
@@ -118,7 +120,7 @@ static hd_status refuse_unknown(const hd_mx_net *net, hd_error **err) {
         hd_buffer_printf(&list, "\n  %s, in '%s'", node->op, node->name);
         if (code)
             hd_buffer_printf(&list, ": its op_type '%s' is Python code, which the file does not hold", code);
-        else if (strncmp(node->op, "_sg_", 4) == 0 || strstr(node->op, "quantize"))
+        else if (hd_starts_with(node->op, "_sg_") || strstr(node->op, "quantize"))
             hd_buffer_printf(&list,
                              ": it is quantised or fused for one device; use the model that it came from");
     }
@@ -157,7 +159,7 @@ static hd_status ask_for_shape(const hd_mxnet_options *options, const char *name
 /* Gluon numbers its inputs, but lists them as it meets them. */
 static int64_t order_of(const hd_mx_net *net, int node) {
     const char *name = net->symbol.nodes[node].name;
-    size_t digits = strncmp(name, "data", 4) == 0 ? strspn(name + 4, "0123456789") : SIZE_MAX;
+    size_t digits = hd_starts_with(name, "data") ? strspn(name + 4, "0123456789") : SIZE_MAX;
     if (net->uses[node].is_label || net->uses[node].was_chosen)
         return 2000;
     return digits <= 3 && name[4 + digits] == '\0' ? strtol(name + 4, NULL, 10) : 1000;

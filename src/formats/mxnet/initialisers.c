@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "base/text.h"
 #include "formats/mxnet/assembly.h"
 #include "tensor/element.h"
 
@@ -12,7 +13,7 @@ typedef struct filling {
 
 bool hd_mx_is_constant(const hd_mx_node *node) {
     const char *text = hd_mx_attr(node, "__init__");
-    return text && strncmp(text, "Constant_", strlen("Constant_")) == 0;
+    return text && hd_starts_with(text, "Constant_");
 }
 
 static double setting(const json_t *settings, const char *key, double fallback) {

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/names.h"
 #include "formats/mxnet/site.h"
+#include "formats/text/json.h"
 
 enum { OLDEST_VERSION = 800, MOST_NODES = 1 << 24 };
 
@@ -114,13 +115,7 @@ static hd_status upgrade(hd_mx_symbol *symbol, hd_error **err) {
 }
 
 hd_status hd_mx_symbol_parse(const char *text, hd_mx_symbol *symbol, hd_error **err) {
-    json_error_t error;
-    symbol->root = json_loads(text, 0, &error);
-    if (!symbol->root && json_error_code(&error) == json_error_out_of_memory)
-        return hd_fail_memory(err);
-    if (!symbol->root)
-        return hd_fail(err, HD_E_FORMAT, "line %d, column %d: %s; download or save the symbol again",
-                       error.line, error.column, error.text);
+    HD_TRY(hd_parse_json(text, 0, "download or save the symbol again", &symbol->root, err));
     const json_t *nodes = json_object_get(symbol->root, "nodes");
     const json_t *version =
         json_array_get(json_object_get(json_object_get(symbol->root, "attrs"), "mxnet_version"), 1);

@@ -40,13 +40,6 @@ static hd_role role_of(const hd_mx_site *s, const hd_mx_site *own, wish w, hd_dt
     return role;
 }
 
-static bool is_complete(const hd_type *shape) {
-    bool complete = shape->rank >= 0;
-    for (int axis = 0; axis < shape->rank; axis++)
-        complete &= shape->dims[axis] >= 0;
-    return complete;
-}
-
 static hd_status make_tensor(const hd_mx_site *own, int node, wish w, hd_tensor *given, hd_tensor **out,
                              hd_error **err) {
     if (given && *w.slot && hd_tensor_dtype(given) != w.type->dtype)
@@ -54,9 +47,9 @@ static hd_status make_tensor(const hd_mx_site *own, int node, wish w, hd_tensor 
     if (given)
         return hd_tensor_place(given, NULL, out, err);
     hd_type type = hd_mx_known_shape(own->assembly, node);
-    if (w.type && (*w.slot || !is_complete(&type)))
+    if (w.type && (*w.slot || !hd_is_fixed_shape(&type)))
         type = *w.type;
-    if (!is_complete(&type))
+    if (!hd_is_fixed_shape(&type))
         return hd_fail(err, HD_E_FORMAT,
                        "the symbol does not tell the shape of '%s'; give its array with --weights",
                        own->node->name);
@@ -182,7 +175,7 @@ hd_type hd_mx_stored_shape(const hd_mx_site *s, int index) {
 
 bool hd_mx_is_open(const hd_mx_site *s, int index) {
     hd_type shape = hd_mx_stored_shape(s, index);
-    return !is_complete(&shape);
+    return !hd_is_fixed_shape(&shape);
 }
 
 void hd_mx_freeze(const hd_mx_site *s, int index) {

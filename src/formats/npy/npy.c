@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "formats/byte_order.h"
 
 #define MAGIC "\x93NUMPY"
@@ -87,8 +88,8 @@ static hd_status parse_shape(const char *text, hd_type *type, hd_error **err) {
 static hd_status parse_header(const char *text, npy_header *header, hd_error **err) {
     HD_TRY(parse_element_type(value_of(text, "descr"), header, err));
     const char *order = value_of(text, "fortran_order");
-    header->fortran_order = strncmp(order, "True", 4) == 0;
-    if (!header->fortran_order && strncmp(order, "False", 5) != 0)
+    header->fortran_order = hd_starts_with(order, "True");
+    if (!header->fortran_order && !hd_starts_with(order, "False"))
         return fail_header(err, "fortran_order");
     return parse_shape(value_of(text, "shape"), &header->type, err);
 }

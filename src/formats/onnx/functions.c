@@ -34,11 +34,8 @@ static int64_t standard_opset(const onnx_opsets *imports, int64_t fallback) {
 }
 
 static const char *join(inliner *in, const char *first, char separator, const char *second) {
-    size_t size = strlen(first) + strlen(second) + 2;
-    char *text = hd_arena_alloc(&in->im->arena, size, 1);
+    const char *text = hd_arena_printf(&in->im->arena, "%s%c%s", first, separator, second);
     in->failed |= !text;
-    if (text)
-        snprintf(text, size, "%s%c%s", first, separator, second);
     return onnx_text(text);
 }
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "formats/onnx/importer.h"
 #include "formats/onnx/onnx.h"
 
@@ -81,8 +82,8 @@ static hd_status define_constant(onnx_importer *im, const onnx_node *node, hd_er
     const char *name = node->output.items[0], *kind = onnx_text(a->name);
     if (a->t || a->sparse_tensor)
         return define_stored(im, name, a->t, a->sparse_tensor, err);
-    bool real = strncmp(kind, "value_float", 11) == 0, listed = hd_ends_with(kind, "s");
-    if (!real && strncmp(kind, "value_int", 9) != 0)
+    bool real = hd_starts_with(kind, "value_float"), listed = hd_ends_with(kind, "s");
+    if (!real && !hd_starts_with(kind, "value_int"))
         return hd_fail(err, HD_E_UNSUPPORTED, "layer '%s' (Constant): Hardy does not take '%s'", node->name,
                        kind);
     int64_t count = listed ? (int64_t)(real ? a->floats.count : a->ints.count) : 1;

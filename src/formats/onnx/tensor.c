@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/paths.h"
 #include "formats/onnx/onnx.h"
 #include "formats/onnx/schema.h"
 #include "tensor/element.h"
@@ -78,21 +79,16 @@ static hd_status external_number(const onnx_tensor *proto, const char *key, uint
     return HD_OK;
 }
 
-static int folder_length(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? (int)(slash - path) + 1 : 0;
-}
-
 /* Both paths have their links resolved. */
 static bool lies_beside(const char *file, const char *neighbour) {
-    return strncmp(file, neighbour, (size_t)folder_length(neighbour)) == 0;
+    return strncmp(file, neighbour, (size_t)hd_folder_length(neighbour)) == 0;
 }
 
 /* If the model is itself a link, as in download caches, the folder that really holds it counts too. */
 static hd_status resolve_location(const char *location, const char *model_path, char resolved[PATH_MAX],
                                   hd_error **err) {
     char joined[PATH_MAX], folder[PATH_MAX + 1], model[PATH_MAX];
-    int length = folder_length(model_path);
+    int length = hd_folder_length(model_path);
     bool inside = false;
     if (location[0] != '/') {
         if (snprintf(joined, sizeof joined, "%.*s%s", length, model_path, location) >= (int)sizeof joined)

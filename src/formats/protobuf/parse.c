@@ -6,6 +6,8 @@
 #include <string.h>
 
 #include "base/limit.h"
+#include "base/numbers.h"
+#include "base/words.h"
 #include "formats/protobuf/tokens.h"
 #include "formats/protobuf/wire.h"
 
@@ -203,16 +205,10 @@ static hd_status read_list(parser *p, const hd_pb_field *field, char *message, h
 /* Fields. */
 
 static const char *nearest_field(const hd_pb_message *table, const char *name) {
-    const char *nearest = NULL;
-    size_t least = strlen(name) / 3 + 2;
-    for (const hd_pb_field *field = table->fields; field->name; field++) {
-        size_t distance = hd_edit_distance(name, field->name);
-        if (distance < least) {
-            least = distance;
-            nearest = field->name;
-        }
-    }
-    return nearest;
+    hd_nearest nearest = {name, .below = strlen(name) / 3 + 2};
+    for (const hd_pb_field *field = table->fields; field->name; field++)
+        hd_nearest_offer(&nearest, field->name);
+    return nearest.name;
 }
 
 static hd_status note_unknown_field(parser *p, const hd_pb_message *table) {

@@ -122,7 +122,8 @@ hd_status hd_inflate(hd_buffer *bytes, uint64_t told, hd_error **err) {
     return status;
 }
 
-hd_status hd_gunzip(hd_buffer *bytes, hd_error **err) {
+/* Leaves alone what is not gzipped. */
+static hd_status gunzip(hd_buffer *bytes, hd_error **err) {
     return is_gzip(bytes->data, bytes->size) ? hd_inflate(bytes, 0, err) : HD_OK;
 }
 
@@ -152,6 +153,6 @@ hd_status hd_deflate(hd_buffer *bytes, bool gzip, hd_error **err) {
 
 hd_status hd_read_unzipped(const char *path, hd_buffer *bytes, hd_error **err) {
     HD_TRY(hd_file_read(path, bytes, err));
-    hd_status status = hd_gunzip(bytes, err);
+    hd_status status = gunzip(bytes, err);
     return hd_error_within(err, status, "%s", path);
 }

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "formats/csv/csv.h"
+#include "formats/text/json.h"
 #include "formats/text/text.h"
 #include "hardy/files.h"
 
@@ -116,13 +117,6 @@ static hd_status list_columns(hd_csv *csv, const char *text, hd_buffer *lines) {
     return rows > 1 && look_like_indices(least, most, rows) ? HD_OK : HD_E_FORMAT;
 }
 
-static char *trim(char *line) {
-    line += strspn(line, " \t");
-    for (char *end = line + strlen(line); end > line && isblank((unsigned char)end[-1]);)
-        *--end = '\0';
-    return line;
-}
-
 static hd_status read_lines(hd_labels *labels, char *text, hd_error **err) {
     size_t count = 0, most = 1;
     for (const char *at = text; *at; at++)
@@ -131,7 +125,7 @@ static hd_status read_lines(hd_labels *labels, char *text, hd_error **err) {
     if (!lines)
         return hd_fail_memory(err);
     while (text) {
-        lines[count] = trim(strsep(&text, "\n"));
+        lines[count] = hd_trim(strsep(&text, "\n"));
         count += lines[count][0] != '\0';
     }
     bool indexed = lines_are_indexed(lines, count);
@@ -175,11 +169,8 @@ static hd_status read_labels(hd_labels *labels, char *text, hd_error **err) {
     bool is_json = *start == '{' || (*start == '[' && !isalpha((unsigned char)start[1]));
     if (!is_json)
         return read_columns_or_lines(labels, text, err);
-    json_error_t problem;
-    json_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &problem);
-    if (!root)
-        return hd_fail(err, HD_E_FORMAT, "line %d, column %d: %s; correct the JSON", problem.line,
-                       problem.column, problem.text);
+    json_t *root;
+    HD_TRY(hd_parse_json(text, JSON_REJECT_DUPLICATES, "correct it", &root, err));
     hd_status status = read_json(labels, root, err);
     json_decref(root);
     return status;

@@ -10,8 +10,6 @@ hd_status hd_read_text(const char *path, hd_buffer *text, hd_error **err);
 
 /* The steps, for bytes that are at hand. They work in place, free the buffer on failure, and name no path.
  */
-/* Leaves alone what is not gzipped. */
-hd_status hd_gunzip(hd_buffer *bytes, hd_error **err);
 /* From a gzip or zlib stream, and back. `told` is the size that a header gives, or 0. */
 hd_status hd_inflate(hd_buffer *bytes, uint64_t told, hd_error **err);
 hd_status hd_deflate(hd_buffer *bytes, bool gzip, hd_error **err);

@@ -2,13 +2,14 @@
 
 #include "base/error.h"
 #include "base/limit.h"
+#include "base/numbers.h"
+#include "base/words.h"
 #include "formats/text/text.h"
 
 #if HD_HAVE_YAML
 
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 #include <yaml.h>
 
 static hd_status check_at(yaml_mark_t mark, hd_limit limit, int64_t amount, const char *what, hd_error **err) {
@@ -51,21 +52,15 @@ static hd_status check_nesting(const hd_buffer *text, hd_error **err) {
     return status;
 }
 
-static bool is_among(const char *text, const char *const words[]) {
-    while (*words && strcasecmp(text, *words) != 0)
-        words++;
-    return *words != NULL;
-}
-
 static json_t *scalar_value(const yaml_node_t *node) {
     const char *text = (const char *)node->data.scalar.value;
     if (node->data.scalar.style != YAML_PLAIN_SCALAR_STYLE)
         return json_stringn(text, node->data.scalar.length);
-    if (is_among(text, (const char *[]){"", "~", "null", NULL}))
+    if (hd_is_one_of(text, (const char *[]){"", "~", "null", NULL}))
         return json_null();
-    if (is_among(text, (const char *[]){"true", "yes", "on", NULL}))
+    if (hd_is_one_of(text, (const char *[]){"true", "yes", "on", NULL}))
         return json_true();
-    if (is_among(text, (const char *[]){"false", "no", "off", NULL}))
+    if (hd_is_one_of(text, (const char *[]){"false", "no", "off", NULL}))
         return json_false();
     char *end;
     double number = hd_parse_double(text, &end);

@@ -135,7 +135,8 @@ static void multiply_windows(hd_gpu_job *job, const hd_gpu_conv *c, const sweep 
     hd_gpu_multiply(job, &p);
 }
 
-void hd_gpu_convolve(hd_gpu_job *job, const hd_gpu_conv *conv, hd_gpu_finish finish) {
+/* Hardy's own kernels. */
+static void run_convolution(hd_gpu_job *job, const hd_gpu_conv *conv, hd_gpu_finish finish) {
     const hd_window *w = &conv->window;
     bool is_transposed = conv->result == HD_WINDOW_INPUT;
     int64_t phase[MOST_AXES] = {0}, phases[MOST_AXES] = {0};
@@ -151,7 +152,7 @@ void hd_gpu_convolve(hd_gpu_job *job, const hd_gpu_conv *conv, hd_gpu_finish fin
 
 static void convolve(hd_gpu_job *job) {
     hd_gpu_conv conv = hd_gpu_conv_of(job->call);
-    hd_gpu_convolve(job, &conv, hd_gpu_finish_of(job));
+    run_convolution(job, &conv, hd_gpu_finish_of(job));
 }
 
 HD_GPU_KERNEL(conv_kernel, "implicit product", convolve)

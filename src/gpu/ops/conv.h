@@ -14,8 +14,6 @@ typedef struct hd_gpu_conv {
 
 /* For a call that hd_gpu_choose_conv has taken. */
 hd_gpu_conv hd_gpu_conv_of(const hd_call *call);
-/* Hardy's own kernels. */
-void hd_gpu_convolve(hd_gpu_job *job, const hd_gpu_conv *conv, hd_gpu_finish finish);
 /* The finish alone, for an x that something else has computed. It lies like y, or is y, which is channel-last
  * or in C order. */
 void hd_gpu_apply_finish(hd_gpu_job *job, const hd_view *y, hd_gpu_arg x, hd_gpu_finish finish);

@@ -4,16 +4,16 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/words.h"
 #include "graph/eager/tape.h"
 #include "tensor/element.h"
 #include "tensor/twin.h"
 
 static const char *nearest_operator(const char *name) {
-    const char *nearest = hd_op_at(0)->name;
-    for (size_t i = 1; i < hd_op_count(); i++)
-        if (hd_edit_distance(name, hd_op_at(i)->name) < hd_edit_distance(name, nearest))
-            nearest = hd_op_at(i)->name;
-    return nearest;
+    hd_nearest nearest = {name, .below = SIZE_MAX};
+    for (size_t i = 0; i < hd_op_count(); i++)
+        hd_nearest_offer(&nearest, hd_op_at(i)->name);
+    return nearest.name;
 }
 
 static const hd_op *operator_named(hd_tape *tape, const char *name) {

@@ -9,18 +9,9 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "formats/text/text.h"
-
-hd_status hd_load_json(const char *path, json_t **out, hd_error **err) {
-    hd_buffer text = {0};
-    json_error_t fault;
-    HD_TRY(hd_read_text(path, &text, err));
-    *out = json_loadb(hd_buffer_text(&text), text.size, 0, &fault);
-    hd_buffer_free(&text);
-    return *out ? HD_OK
-                : hd_fail(err, HD_E_FORMAT, "%s: line %d, column %d: this is not valid JSON: %s", path,
-                          fault.line, fault.column, fault.text);
-}
+#include "base/paths.h"
+#include "base/sorting.h"
+#include "formats/text/json.h"
 
 json_t *hd_coco_member(const json_t *item, const char *key) {
     json_t *exact = json_object_get(item, key), *object = (json_t *)item;
@@ -30,7 +21,8 @@ json_t *hd_coco_member(const json_t *item, const char *key) {
     return exact;
 }
 
-bool hd_coco_id(const json_t *item, const char *key, int64_t *id) {
+/* A whole number under this key. */
+static bool read_id(const json_t *item, const char *key, int64_t *id) {
     const json_t *json = hd_coco_member(item, key);
     double number = json_number_value(json);
     bool is_whole = json_is_real(json) && number == floor(number) && fabs(number) < 0x1p53;
@@ -51,7 +43,7 @@ static size_t class_with_id(const hd_scenes *scenes, int64_t id) {
 
 size_t hd_coco_label(const hd_scenes *scenes, const json_t *item) {
     int64_t id;
-    return hd_coco_id(item, "category_id", &id) ? class_with_id(scenes, id) : 0;
+    return read_id(item, "category_id", &id) ? class_with_id(scenes, id) : 0;
 }
 
 struct hd_id_entry {
@@ -59,18 +51,13 @@ struct hd_id_entry {
     size_t scene;
 };
 
-static int compare_ids(const void *a, const void *b) {
-    int64_t x = ((const struct hd_id_entry *)a)->id, y = ((const struct hd_id_entry *)b)->id;
-    return (x > y) - (x < y);
-}
-
 hd_status hd_index_ids(const hd_scenes *scenes, size_t first, hd_id_index *index, hd_error **err) {
     index->count = scenes->count - first;
     if (!(index->entries = hd_alloc_array(index->count, sizeof *index->entries)))
         return hd_fail_memory(err);
     for (size_t i = 0; i < index->count; i++)
         index->entries[i] = (struct hd_id_entry){scenes->items[first + i].id, first + i};
-    qsort(index->entries, index->count, sizeof *index->entries, compare_ids);
+    qsort(index->entries, index->count, sizeof *index->entries, hd_compare_int64s);
     for (size_t i = 1; i < index->count; i++)
         if (index->entries[i].id == index->entries[i - 1].id)
             return hd_fail(err, HD_E_FORMAT, "two images have the id %" PRId64 "; give each its own",
@@ -80,8 +67,8 @@ hd_status hd_index_ids(const hd_scenes *scenes, size_t first, hd_id_index *index
 
 ptrdiff_t hd_coco_scene(const hd_id_index *index, const json_t *item) {
     struct hd_id_entry key = {0}, *found = NULL;
-    if (hd_coco_id(item, "image_id", &key.id))
-        found = bsearch(&key, index->entries, index->count, sizeof key, compare_ids);
+    if (read_id(item, "image_id", &key.id))
+        found = bsearch(&key, index->entries, index->count, sizeof key, hd_compare_int64s);
     return found ? (ptrdiff_t)found->scene : -1;
 }
 
@@ -147,7 +134,7 @@ static hd_status read_categories(const coco_set *set, hd_error **err) {
     json_array_foreach(list, i, item) {
         const char *name = json_string_value(hd_coco_member(item, "name"));
         int64_t id;
-        if (!name || !hd_coco_id(item, "id", &id))
+        if (!name || !read_id(item, "id", &id))
             return hd_fail(err, HD_E_FORMAT, "category %zu needs a \"name\" and a whole number as \"id\"",
                            i + 1);
         size_t known = class_with_id(set->scenes, id);
@@ -166,10 +153,10 @@ static hd_status read_images(const coco_set *set, hd_error **err) {
     const json_t *list = hd_coco_member(set->root, "images");
     json_array_foreach(list, i, item) {
         hd_scene scene = {0};
-        if (!hd_coco_id(item, "id", &scene.id))
+        if (!read_id(item, "id", &scene.id))
             return hd_fail(err, HD_E_FORMAT, "image %zu needs a whole number as its \"id\"", i + 1);
-        hd_coco_id(item, "width", &scene.width);
-        hd_coco_id(item, "height", &scene.height);
+        read_id(item, "width", &scene.width);
+        read_id(item, "height", &scene.height);
         const char *file = json_string_value(hd_coco_member(item, "file_name"));
         const char *id = hd_scenes_text(set->scenes, "%" PRId64, scene.id);
         scene.path = find_image(set, file, scene.id);
@@ -188,7 +175,7 @@ static hd_status read_object(const coco_set *set, const hd_id_index *index, cons
     if (scene < 0) {
         char key[24] = "";
         int64_t id;
-        if (hd_coco_id(item, "image_id", &id))
+        if (read_id(item, "image_id", &id))
             snprintf(key, sizeof key, "%" PRId64, id);
         if (!json_object_get(set->listed, key))
             hd_skip_annotation(scenes, "%s: annotation %zu is of an image that is missing", set->file, number);
@@ -247,7 +234,7 @@ static const char *file_of(hd_scenes *scenes, const char *set) {
 
 /* The set that a file such as instances_val2017.json is of. */
 static const char *set_in_name(hd_scenes *scenes, const char *path) {
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path, *bar = strrchr(name, '_');
+    const char *name = hd_base_name(path), *bar = strrchr(name, '_');
     name = bar ? bar + 1 : name;
     return hd_scenes_text(scenes, "%.*s", (int)strcspn(name, "."), name);
 }
@@ -286,7 +273,7 @@ static const char *usual_set(hd_scenes *scenes, hd_part part) {
     const char *name;
     if (count_files(scenes, &name) != 1)
         return hd_is_file(scenes->path) || file_of(scenes, "") ? "" : NULL;
-    name += strncmp(name, "instances_", strlen("instances_")) == 0 ? strlen("instances_") : 0;
+    name = hd_without_prefix(name, "instances_");
     return hd_scenes_text(scenes, "%.*s", (int)(strlen(name) - strlen(".json")), name);
 }
 

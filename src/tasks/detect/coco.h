@@ -6,12 +6,8 @@
 
 #include "tasks/detect/scenes.h"
 
-/* Errors begin with the path. */
-hd_status hd_load_json(const char *path, json_t **out, hd_error **err);
 /* What stands under this key, in any letter case, or NULL. */
 json_t *hd_coco_member(const json_t *item, const char *key);
-/* A whole number under this key. */
-bool hd_coco_id(const json_t *item, const char *key, int64_t *id);
 /* The "bbox". */
 bool hd_coco_extent(const json_t *item, hd_extent *extent);
 /* The class that the "category_id" stands for, or 0. */

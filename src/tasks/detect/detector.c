@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/options.h"
+#include "base/words.h"
 #include "formats/yaml/yaml.h"
 
 void hd_note_adjustment(hd_detector *detector, const char *format, ...) {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "formats/text/json.h"
 #include "tasks/detect/coco.h"
 #include "tasks/detect/detector.h"
 

@@ -309,7 +309,7 @@ static hd_status fill(hd_dataset *dataset, const hd_detector *detector, hd_scene
         s->ends[i] = sum.places;
     }
     s->source.count = hd_round_up(sum.places, batch);
-    dataset->parts[HD_PART_TRAINING] = (struct hd_selection){&s->source, NULL, s->source.count};
+    dataset->parts[HD_PART_TRAINING] = (struct hd_subset){&s->source, NULL, s->source.count};
     dataset->kind = "chips";
     dataset->augment = HD_AUGMENT_CROP;
     dataset->targets = HD_TARGETS_VALUES;

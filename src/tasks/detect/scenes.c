@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/options.h"
+#include "base/paths.h"
 #include "base/random.h"
 #include "data/dataset.h"
 #include "tensor/tensor.h"
@@ -16,20 +16,12 @@
 enum { MOST_WARNINGS = 100 };
 
 const char *hd_scenes_text(hd_scenes *scenes, const char *format, ...) {
-    hd_buffer text = {0};
     va_list arguments;
     va_start(arguments, format);
-    hd_buffer_vprintf(&text, format, arguments);
+    const char *kept = hd_arena_vprintf(&scenes->arena, format, arguments);
     va_end(arguments);
-    const char *kept = text.failed ? NULL : hd_arena_strdup(&scenes->arena, hd_buffer_text(&text));
-    hd_buffer_free(&text);
     scenes->lacks_memory |= !kept;
     return kept ? kept : "";
-}
-
-bool hd_is_file(const char *path) {
-    struct stat facts;
-    return stat(path, &facts) == 0 && !S_ISDIR(facts.st_mode);
 }
 
 size_t hd_count_files(hd_scenes *scenes, const char *folder, const char *ending, const char **last) {
@@ -298,7 +290,7 @@ hd_status hd_scenes_hold_out(hd_scenes *scenes, double fraction, uint64_t seed, 
         return hd_fail(err, HD_E_ARGUMENT, "%s: holding out %g of its %zu images leaves none to train on",
                        scenes->path, fraction, scenes->count);
     double left = (double)scenes->count;
-    double wanted = fraction > 0 ? hd_between(round(fraction * left), 1, left - 1) : 0;
+    double wanted = (double)hd_held_out_count(fraction, (int64_t)scenes->count);
     for (size_t i = 0; i < scenes->count; i++) {
         bool is_held = hd_random_uniform(seed, i) * left-- < wanted;
         scenes->items[i].part = is_held ? HD_PART_VALIDATION : HD_PART_TRAINING;

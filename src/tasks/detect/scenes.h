@@ -58,7 +58,6 @@ size_t hd_find_class(const char *const names[], size_t count, const char *name);
 
 /* Text in the scenes' arena. If memory runs out it is "", and the opening fails. */
 const char *hd_scenes_text(hd_scenes *scenes, const char *format, ...) HD_PRINTF(2, 3);
-bool hd_is_file(const char *path);
 /* The names in a folder that end so: how many there are, and the last. What cannot be listed has none. */
 size_t hd_count_files(hd_scenes *scenes, const char *folder, const char *ending, const char **last);
 /* Warns that an annotation is left out. */

@@ -7,7 +7,9 @@
 #include "base/error.h"
 #include "base/limit.h"
 #include "base/options.h"
+#include "base/paths.h"
 #include "comm/ranks.h"
+#include "formats/text/json.h"
 #include "tasks/detect/detector.h"
 #include "train/trainer.h"
 
@@ -59,10 +61,8 @@ static hd_status set_recipe(hd_detector *detector, const recipe *r, hd_error **e
                   settings->train.momentum, "weight_decay", decay, "gamma", settings->train.lr_factor,
                   "clip_norm", settings->train.clip_norm, "warmup", (json_int_t)hd_min(warmup, r->steps / 5));
     bool is_whole = r->epochs == 0 || json_object_set_new(json, "epochs", json_integer(r->epochs)) == 0;
-    char *text = is_whole ? json_dumps(json, JSON_REAL_PRECISION(15)) : NULL;
-    hd_status status =
-        text ? hd_model_set_metadata(detector->trained, HD_METADATA_TRAINING, text, err) : hd_fail_memory(err);
-    free(text);
+    hd_status status = hd_set_json_metadata(detector->trained, HD_METADATA_TRAINING, is_whole ? json : NULL,
+                                            JSON_REAL_PRECISION(15), err);
     json_decref(json);
     return status;
 }

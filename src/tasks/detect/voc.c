@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/numbers.h"
+#include "base/paths.h"
 #include "data/dataset.h"
 #include "formats/text/paths.h"
 #include "formats/text/text.h"
@@ -28,13 +29,6 @@ typedef struct voc_file {
     voc_object *objects;
     size_t count, capacity;
 } voc_file;
-
-static char *trimmed(char *text) {
-    text += strspn(text, " \t\n");
-    for (size_t length = strlen(text); length > 0 && strchr(" \t\n", text[length - 1]);)
-        text[--length] = '\0';
-    return text;
-}
 
 #if HD_HAVE_EXPAT
 
@@ -83,7 +77,7 @@ static void on_end(void *user, const char *name) {
     reader *r = user;
     if ((r->lacks_memory |= r->place.failed || r->text.failed))
         return;
-    const char *text = r->text.size ? trimmed(r->text.data) : "";
+    const char *text = r->text.size ? hd_trim(r->text.data) : "";
     char *end;
     double number = hd_parse_either_mark(text, &end);
     number = *text && !*end ? number : NAN;
@@ -245,7 +239,7 @@ static hd_status read_listed(hd_scenes *scenes, const voc_root *root, const char
     HD_TRY(hd_read_text(list, &text, err));
     hd_status status = HD_OK;
     for (char *rest = text.data; rest && status == HD_OK;) {
-        char *id = trimmed(strsep(&rest, "\n"));
+        char *id = hd_trim(strsep(&rest, "\n"));
         if (hd_ends_with(id, " 1") || hd_ends_with(id, " 0") || hd_ends_with(id, " -1")) { /* a class's list */
             char *flag = strrchr(id, ' ');
             if (!hd_is_file(annotation_of(scenes, root, id)))
@@ -254,7 +248,7 @@ static hd_status read_listed(hd_scenes *scenes, const voc_root *root, const char
         if (hd_ends_with(id, ".jpg") || hd_ends_with(id, ".png") || hd_ends_with(id, ".xml"))
             id[strlen(id) - (hd_is_file(annotation_of(scenes, root, id)) ? 0 : 4)] = '\0';
         if (*id)
-            status = read_annotation(scenes, root, trimmed(id), err);
+            status = read_annotation(scenes, root, hd_trim(id), err);
     }
     hd_buffer_free(&text);
     return status;
@@ -275,7 +269,7 @@ static hd_status read_folder(hd_scenes *scenes, const voc_root *root, hd_error *
 /* The year in a name such as "VOC2007", or 0. */
 static unsigned year_after(const char *text, const char *stem) {
     const char *digits = text + strlen(stem);
-    bool has_year = strncmp(text, stem, strlen(stem)) == 0 && strspn(digits, "0123456789") == 4;
+    bool has_year = hd_starts_with(text, stem) && strspn(digits, "0123456789") == 4;
     return has_year ? (unsigned)strtoul(digits, NULL, 10) : 0;
 }
 
@@ -294,8 +288,8 @@ static bool has_set(hd_scenes *scenes, const char *root, const char *set) {
 }
 
 static hd_status read_set(hd_scenes *scenes, const char *set, hd_error **err) {
-    const char *path = scenes->path, *prefix = "", *slash = strrchr(path, '/'), *name = set;
-    unsigned year = year_after(slash ? slash + 1 : path, "VOC");
+    const char *path = scenes->path, *prefix = "", *name = set;
+    unsigned year = year_after(hd_base_name(path), "VOC");
     if (year_after(set, "") && set[4] == '_' && !list_in(scenes, path, set)) {
         name = set + 5;
         if (year != year_after(set, "")) {

@@ -36,10 +36,8 @@ static hd_status derive(hd_bundle *weights, const char *from, const char *to, bo
 }
 
 static hd_status take_arrays(hd_bundle *weights, const hd_bundle *arrays, hd_error **err) {
-    const char *const of_checkpoint = "parameter.";
     for (size_t i = 0; i < hd_bundle_count(arrays); i++) {
-        const char *name = hd_mxnet_bare_name(hd_bundle_name(arrays, i));
-        name += strncmp(name, of_checkpoint, strlen(of_checkpoint)) == 0 ? strlen(of_checkpoint) : 0;
+        const char *name = hd_without_prefix(hd_mxnet_bare_name(hd_bundle_name(arrays, i)), "parameter.");
         hd_tensor *tensor = hd_bundle_tensor(arrays, i);
         if (!hd_is_float(hd_tensor_dtype(tensor)))
             continue;
@@ -95,7 +93,7 @@ hd_status hd_detector_check_backbone(const hd_detector *detector, hd_error **err
 
 static hd_status copy_except(hd_bundle *to, const hd_bundle *from, const char *prefix, hd_error **err) {
     for (size_t i = 0; i < hd_bundle_count(from); i++)
-        if (!prefix || strncmp(hd_bundle_name(from, i), prefix, strlen(prefix)) != 0)
+        if (!prefix || !hd_starts_with(hd_bundle_name(from, i), prefix))
             HD_TRY(hd_bundle_set(to, hd_bundle_name(from, i), hd_bundle_tensor(from, i), err));
     return HD_OK;
 }

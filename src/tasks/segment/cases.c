@@ -1,13 +1,13 @@
 /* Pairs scans with masks, in the Decathlon's naming or V-Net's. */
 #include "tasks/segment/cases.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/error.h"
 #include "base/options.h"
+#include "base/paths.h"
 #include "base/random.h"
 #include "data/dataset.h"
 #include "formats/text/text.h"
@@ -218,7 +218,7 @@ hd_status hd_cases_hold_out(hd_cases *cases, double fraction, uint64_t seed, hd_
         return hd_fail(err, HD_E_ARGUMENT,
                        "a share of %g of %zu scans cannot be held out; leave one to train on", fraction,
                        cases->count);
-    int64_t held = fraction > 0 ? hd_min(hd_max(llround(fraction * (double)count), 1), count - 1) : 0;
+    int64_t held = hd_held_out_count(fraction, count);
     int64_t *order = hd_alloc_array(cases->count, sizeof *order);
     if (!order)
         return hd_fail_memory(err);

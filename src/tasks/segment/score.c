@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/options.h"
+#include "base/sorting.h"
 #include "hardy/segment.h"
 #include "tasks/segment/prepare.h"
 
@@ -78,11 +79,6 @@ static void transform(const measuring *m, const hd_view *mask) {
     }
 }
 
-static int compare_doubles(const void *a, const void *b) {
-    double first = *(const double *)a, second = *(const double *)b;
-    return (first > second) - (first < second);
-}
-
 /* From each voxel of one surface to the other. The score keeps the larger of the two directions. */
 static void measure_from(const measuring *m, int side, hd_mask_score *score) {
     transform(m, m->masks[1 - side]);
@@ -93,7 +89,7 @@ static void measure_from(const measuring *m, int side, hd_mask_score *score) {
             m->distances[count++] = sqrt(m->squares[at]);
         at++;
     } while (hd_next_index(index, m->size, 3));
-    qsort(m->distances, count, sizeof *m->distances, compare_doubles);
+    qsort(m->distances, count, sizeof *m->distances, hd_compare_doubles);
     double rank = 0.95 * (double)(count - 1), below = m->distances[(size_t)rank];
     score->hausdorff = fmax(score->hausdorff, m->distances[count - 1]);
     score->hausdorff95 =

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/words.h"
 
 enum { LARGEST_SIDE = 4096, LARGEST_MESH = 32 };
 
@@ -30,13 +31,14 @@ static hd_status parse(const char *text, json_t **out, hd_error **err) {
 }
 
 static hd_status fail_unknown(json_t *all, const char *key, hd_error **err) {
-    const char *nearest = "preset", *known;
+    hd_nearest nearest = {key, .below = SIZE_MAX};
+    hd_nearest_offer(&nearest, "preset");
+    const char *known;
     json_t *value;
     json_object_foreach(all, known, value) {
-        if (hd_edit_distance(key, known) < hd_edit_distance(key, nearest))
-            nearest = known;
+        hd_nearest_offer(&nearest, known);
     }
-    return hd_fail(err, HD_E_ARGUMENT, "unknown key '%s'; the nearest is '%s'", key, nearest);
+    return hd_fail(err, HD_E_ARGUMENT, "unknown key '%s'; the nearest is '%s'", key, nearest.name);
 }
 
 static hd_status lay_over(json_t **all, json_t *given, hd_error **err) {

@@ -8,6 +8,7 @@
 #include "base/options.h"
 #include "compat/solver_state.h"
 #include "formats/npy/npy.h"
+#include "formats/text/json.h"
 #include "tasks/segment/segmenter.h"
 
 static const char usual_recipe[] = "{\"batch\": 2, \"schedule\": \"cosine\", \"epochs\": 100}";
@@ -37,12 +38,9 @@ static hd_status set_recipe(hd_model *model, int64_t batch, bool sets_length, hd
         return HD_OK; /* the trainer says what is wrong with it */
     }
     json_t *recipe = json_loads(!own && hd_defaults_to_vnet(model) ? vnet_recipe : usual_recipe, 0, NULL);
-    char *filled = fill_recipe(recipe, own, model, batch, sets_length)
-                       ? json_dumps(recipe, JSON_REAL_PRECISION(15))
-                       : NULL;
-    hd_status status =
-        filled ? hd_model_set_metadata(model, HD_METADATA_TRAINING, filled, err) : hd_fail_memory(err);
-    free(filled);
+    bool is_whole = fill_recipe(recipe, own, model, batch, sets_length);
+    hd_status status = hd_set_json_metadata(model, HD_METADATA_TRAINING, is_whole ? recipe : NULL,
+                                            JSON_REAL_PRECISION(15), err);
     json_decref(recipe);
     json_decref(own);
     return status;

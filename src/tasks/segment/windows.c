@@ -222,7 +222,7 @@ static hd_status add_source(opening *o, hd_part part, hd_error **err) {
     *w = (windows){{count, fetch, close_windows}, o->segmenter->how, .scans = scans};
     w->how.settings.match_histograms &= part == HD_PART_TRAINING;
     o->dataset->sources[part] = &w->source;
-    o->dataset->parts[part] = (struct hd_selection){&w->source, NULL, count};
+    o->dataset->parts[part] = (struct hd_subset){&w->source, NULL, count};
     return HD_OK;
 }
 

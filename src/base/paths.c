@@ -1,20 +1,30 @@
-/* Names of files, folders and parts. */
+#include "base/paths.h"
+
 #include <dirent.h>
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
+#include <sys/stat.h>
 
 #include "base/error.h"
-#include "data/dataset.h"
+#include "base/sorting.h"
+#include "base/text.h"
 
-static int compare_names(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
+const char *hd_base_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
 }
 
-void hd_sort_names(const char **names, size_t count) {
-    if (count > 1)
-        qsort(names, count, sizeof *names, compare_names);
+int hd_folder_length(const char *path) {
+    return (int)(hd_base_name(path) - path);
+}
+
+const char *hd_join_path(hd_arena *arena, const char *folder, const char *name) {
+    return hd_arena_printf(arena, "%s%s%s", folder, hd_ends_with(folder, "/") ? "" : "/", name);
+}
+
+bool hd_is_file(const char *path) {
+    struct stat facts;
+    return stat(path, &facts) == 0 && !S_ISDIR(facts.st_mode);
 }
 
 static bool is_hidden(const char *name) {
@@ -53,26 +63,4 @@ hd_status hd_list_folder(const char *path, hd_arena *arena, hd_listing *listing,
         return hd_fail(err, HD_E_IO, "%s: cannot list the folder: %s; check the permissions", path,
                        strerror(code));
     return HD_OK;
-}
-
-const char *hd_join_path(hd_arena *arena, const char *folder, const char *name) {
-    size_t size = strlen(folder) + strlen(name) + 2;
-    char *path = hd_arena_alloc(arena, size, 1);
-    if (path)
-        snprintf(path, size, "%s%s%s", folder, hd_ends_with(folder, "/") ? "" : "/", name);
-    return path;
-}
-
-hd_part hd_part_named(const char *word, size_t length) {
-    static const char *const words[HD_PART_COUNT][4] = {
-        {"train", "training"}, {"val", "valid", "validation"}, {"test", "testing", "t10k"}};
-    for (hd_part part = 0; part < HD_PART_COUNT; part++)
-        for (const char *const *known = words[part]; *known; known++)
-            if (strlen(*known) == length && strncasecmp(*known, word, length) == 0)
-                return part;
-    return -1;
-}
-
-const char *hd_part_name(hd_part part) {
-    return part == HD_PART_TRAINING ? "training" : part == HD_PART_VALIDATION ? "validation" : "test";
 }

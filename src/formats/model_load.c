@@ -1,10 +1,10 @@
-/* Chooses the format when a model or its weights are loaded or saved. */
+/* Chooses the format when a model or its weights are loaded. */
 #include <string.h>
 
-#include "base/context.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/options.h"
+#include "base/text.h"
 #include "formats/caffe/caffe.h"
 #include "formats/cortex/cortex.h"
 #include "formats/hdf5/hdf5.h"
@@ -15,8 +15,8 @@
 #include "formats/npy/npy.h"
 #include "formats/onnx/onnx.h"
 #include "formats/text/text.h"
-#include "graph/edit.h"
-#include "graph/standardize.h"
+#include "formats/weights.h"
+#include "graph/model.h"
 
 static const struct {
     const char *name;
@@ -29,10 +29,6 @@ static const struct {
     {"onnx", hd_onnx_recognise, hd_onnx_import, true},
 };
 
-static bool begins_with(const hd_buffer *contents, const char *magic) {
-    return strncmp(contents->data, magic, strlen(magic)) == 0;
-}
-
 static bool holds(const hd_buffer *contents, const char *text) {
     return memmem(contents->data, contents->size, text, strlen(text)) != NULL;
 }
@@ -42,7 +38,7 @@ static const char *explain_impostor(const hd_buffer *contents) {
     const char *data = hd_buffer_text(contents), *text = data + strspn(data, "\xef\xbb\xbf \t\r\n");
     if (contents->size == 0 || text == data + contents->size)
         return "the file is empty; download or save it again";
-    if (begins_with(contents, "version https://git-lfs"))
+    if (hd_starts_with(data, "version https://git-lfs"))
         return "this is a Git LFS pointer, not the file that it stands for; run `git lfs pull`";
     if (contents->size > 9 && memcmp(data + 4, "\0\0\0\0{\"", 6) == 0)
         return "this is a safetensors file, which holds weights alone; export the model to ONNX";
@@ -87,8 +83,8 @@ static hd_status import(hd_context *context, hd_model_source *source, bool for_w
         return hd_graph_verify((*out)->graph, err);
     }
     return hd_fail(err, HD_E_FORMAT,
-                   "this is neither an ONNX model, a Caffe prototxt, an MXNet symbol, a Cortex network nor "
-                   " a JSON list of layers");
+                   "this is neither an ONNX model, a Caffe prototxt, an MXNet symbol, a Cortex network nor a "
+                   "JSON list of layers");
 }
 
 /* The name speaks only for a text that begins as no format does, so that the error can say where. */
@@ -214,118 +210,6 @@ static hd_status read_weights(hd_context *context, const char *path, hd_buffer c
     return status;
 }
 
-/* Counts the names of `these` that `those` lacks, and lists the first few. */
-static size_t list_unmatched(const hd_bundle *these, const hd_bundle *those, hd_buffer *list) {
-    enum { SHOWN = 4 };
-    size_t count = 0;
-    for (size_t i = 0; i < hd_bundle_count(these); i++) {
-        const char *name = hd_bundle_name(these, i);
-        /* PyTorch's count of batches is no parameter, and every state_dict has it. */
-        if (hd_bundle_find(those, name) || hd_ends_with(name, ".num_batches_tracked"))
-            continue;
-        if (++count <= SHOWN)
-            hd_buffer_printf(list, "%s'%s'", count > 1 ? ", " : "", name);
-    }
-    if (count > SHOWN)
-        hd_buffer_printf(list, " and %zu more", count - SHOWN);
-    return count;
-}
-
-/* Sets ready[i] to the new elements of parameter i, of its type and on its device. */
-static hd_status prepare(const hd_bundle *parameters, const hd_bundle *given, hd_tensor *ready[],
-                         hd_error **err) {
-    for (size_t i = 0; i < hd_bundle_count(parameters); i++) {
-        const char *name = hd_bundle_name(parameters, i);
-        const hd_type *type = &hd_bundle_tensor(parameters, i)->view.type;
-        hd_tensor *source = hd_bundle_find(given, name);
-        if (!source)
-            continue;
-        /* Vectors for each channel are C in one framework and C x 1 x 1 in another. */
-        bool same_vector = source->view.type.rank == 1 && type->dims[0] == hd_tensor_count(source) &&
-                           hd_type_count(type) == type->dims[0];
-        if (!same_vector && !hd_same_shape(type, &source->view.type))
-            return hd_fail(err, HD_E_SHAPE, "'%s' is %s in this file, but %s in the model", name,
-                           hd_shape_text(&source->view.type).text, hd_shape_text(type).text);
-        if (hd_tensor_dtype(source) == type->dtype)
-            HD_TRY(hd_tensor_place(source, NULL, &ready[i], err));
-        else
-            HD_TRY(hd_tensor_convert(source, type->dtype, &ready[i], err));
-    }
-    return HD_OK;
-}
-
-/* All that can be refused is, before any parameter changes. */
-static hd_status assign(const hd_bundle *parameters, const hd_bundle *given, hd_error **err) {
-    size_t count = hd_bundle_count(parameters);
-    hd_tensor **ready = hd_alloc_array(count, sizeof *ready);
-    if (!ready)
-        return hd_fail_memory(err);
-    hd_status status = prepare(parameters, given, ready, err);
-    for (size_t i = 0; i < count; i++) {
-        if (status == HD_OK && ready[i])
-            status = hd_tensor_write(hd_bundle_tensor(parameters, i), hd_tensor_data(ready[i]),
-                                     hd_type_bytes(&ready[i]->view.type), err);
-        hd_tensor_release(ready[i]);
-    }
-    hd_free(ready);
-    return status;
-}
-
-static hd_status set_parameters(const hd_model *model, const hd_bundle *parameters, const hd_bundle *given,
-                                const char *path, hd_error **err) {
-    hd_buffer unset = {0}, unused = {0};
-    size_t unset_count = list_unmatched(parameters, given, &unset);
-    size_t unused_count = list_unmatched(given, parameters, &unused);
-    hd_status status;
-    if (unset.failed || unused.failed)
-        status = hd_fail_memory(err);
-    else if (unset_count == hd_bundle_count(parameters))
-        status =
-            hd_fail(err, HD_E_ARGUMENT, "no name in it matches a parameter; it has %s, and the model has %s",
-                    unused_count ? unused.data : "none", unset_count ? unset.data : "none");
-    else
-        status = assign(parameters, given, err);
-    if (status == HD_OK && unset_count > 0)
-        hd_warn(model->context, "%s: it has nothing for %s, so they keep their values", path, unset.data);
-    if (status == HD_OK && unused_count > 0)
-        hd_warn(model->context, "%s: the model has no use for %s", path, unused.data);
-    hd_buffer_free(&unset);
-    hd_buffer_free(&unused);
-    return hd_error_within(err, status, "%s", path);
-}
-
-/* Weights that were trained on standardised data bring their standardisation along. */
-static hd_status take_weights(hd_model *model, const hd_bundle *given, const char *path, hd_error **err) {
-    hd_graph *scaled;
-    hd_status status = hd_graph_standardize(model->graph, given, &scaled, err);
-    HD_TRY(hd_error_within(err, status, "%s: its standardisation does not fit the model", path));
-    hd_model draft = {.context = model->context, .path = model->path, .graph = scaled};
-    hd_bundle *parameters;
-    status = hd_model_parameters(scaled ? &draft : model, &parameters, err);
-    if (status == HD_OK) {
-        status = set_parameters(model, parameters, given, path, err);
-        hd_bundle_release(parameters);
-    }
-    if (status == HD_OK && scaled)
-        return hd_model_adopt(model, scaled, err);
-    hd_graph_destroy(scaled);
-    return status;
-}
-
-static hd_status take_symbol_weights(hd_model *model, hd_bundle *given, const char *path, hd_error **err) {
-    bool is_done;
-    hd_status status = hd_mxnet_fit_weights(model, given, &is_done, err);
-    if (status != HD_OK || is_done)
-        return hd_error_within(err, status, "%s", path);
-    hd_bundle *parameters;
-    HD_TRY(hd_mxnet_parameters(model, &parameters, err));
-    status = set_parameters(model, parameters, given, path, err);
-    hd_bundle_release(parameters);
-    if (status == HD_OK)
-        hd_mxnet_note_weights(model, given);
-    return status;
-}
-
 /* A .caffemodel has no mark, so what is nothing else is taken for one, and its reader says what is wrong. */
 static bool is_for_caffe(const hd_buffer *contents) {
     return hd_is_hdf5(contents->data, contents->size) || hd_caffe_is_weights(contents) ||
@@ -337,8 +221,7 @@ hd_status hd_model_load_weights(hd_model *model, const char *path, hd_error **er
     HD_REQUIRE(path, err);
     hd_buffer contents = {0};
     HD_TRY(hd_read_unzipped(path, &contents, err));
-    bool is_caffe = hd_caffe_net_of(model) != NULL;
-    if (is_caffe && is_for_caffe(&contents)) {
+    if (hd_caffe_net_of(model) && is_for_caffe(&contents)) {
         hd_status status = hd_caffe_load_weights(model, path, &contents, err);
         hd_buffer_free(&contents);
         return status;
@@ -351,73 +234,7 @@ hd_status hd_model_load_weights(hd_model *model, const char *path, hd_error **er
     else
         hd_bundle_release(stored);
     if (status == HD_OK)
-        status = is_caffe             ? hd_caffe_take_weights(model, path, given, err)
-                 : hd_is_mxnet(model) ? take_symbol_weights(model, given, path, err)
-                                      : take_weights(model, given, path, err);
+        status = hd_give_weights(model, given, path, err);
     hd_bundle_release(given);
-    return status;
-}
-
-size_t hd_model_layer_count(const hd_model *model) {
-    const hd_caffe_net *net = hd_caffe_net_of(model);
-    return net                  ? net->layers.count
-           : hd_is_mxnet(model) ? hd_mxnet_layer_count(model)
-                                : hd_cortex_layer_count(model);
-}
-
-hd_status hd_model_layer(const hd_model *model, size_t index, hd_layer_info *info, hd_error **err) {
-    HD_REQUIRE(model, err);
-    if (index >= hd_model_layer_count(model))
-        return hd_fail(err, HD_E_ARGUMENT, "there is no layer %zu; the model has %zu", index,
-                       hd_model_layer_count(model));
-    hd_layer_info ours = hd_caffe_net_of(model) ? hd_caffe_describe_layer(model, index)
-                         : hd_is_mxnet(model)   ? hd_mxnet_describe_layer(model, index)
-                                                : hd_cortex_describe_layer(model, index);
-    return hd_options_write(info, &ours, sizeof ours, err);
-}
-
-hd_status hd_model_to_nippy(const hd_model *model, hd_tensor **out, hd_error **err) {
-    HD_REQUIRE(out, err);
-    *out = NULL;
-    HD_REQUIRE(model, err);
-    hd_buffer contents = {0};
-    hd_status status = hd_cortex_export(model, &contents, err);
-    if (status == HD_OK)
-        status = hd_nippy_give_bytes(&contents, out, err);
-    hd_buffer_free(&contents);
-    return hd_error_within(err, status, "%s", model->path);
-}
-
-static hd_status save_nippy(const hd_model *model, const char *path, hd_error **err) {
-    hd_buffer contents = {0};
-    hd_status status = hd_cortex_export(model, &contents, err);
-    if (status == HD_OK)
-        status = hd_nippy_compress(&contents, err);
-    status = status == HD_OK ? hd_file_write(path, contents.data, contents.size, err)
-                             : hd_error_within(err, status, "%s", path);
-    hd_buffer_free(&contents);
-    return status;
-}
-
-hd_status hd_model_save(const hd_model *model, const char *path, hd_error **err) {
-    HD_REQUIRE(model, err);
-    HD_REQUIRE(path, err);
-    if (hd_ends_with(path, ".onnx"))
-        return hd_is_mxnet(model) ? hd_mxnet_export(model, path, err)
-                                  : hd_onnx_export(model, path, HD_ONNX_LARGEST_FILE, err);
-    if (hd_is_mxnet(model) && (hd_ends_with(path, ".npz") || hd_ends_with(path, ".params")))
-        return hd_mxnet_save_parameters(model, path, err);
-    if (hd_ends_with(path, ".nippy"))
-        return save_nippy(model, path, err);
-    if (hd_caffe_net_of(model) &&
-        (hd_ends_with(path, ".npz") || hd_ends_with(path, ".caffemodel") || hd_ends_with(path, ".h5")))
-        return hd_caffe_save_weights(model, path, err);
-    if (!hd_ends_with(path, ".npz"))
-        return hd_fail(err, HD_E_ARGUMENT,
-                       "%s: end the name in .onnx for the model, or .npz for its parameters", path);
-    hd_bundle *parameters;
-    HD_TRY(hd_model_parameters(model, &parameters, err));
-    hd_status status = hd_npz_save(parameters, path, err);
-    hd_bundle_release(parameters);
     return status;
 }
