@@ -3,6 +3,7 @@
 
 #include "base/random.h"
 #include "data/loader.h"
+#include "hardy/limits.h"
 #include "support/models.h"
 #include "tasks/segment/augment.h"
 #include "tasks/segment/segmenter.h"
@@ -273,6 +274,25 @@ static void training_windows_line_up_with_their_targets(void **state) {
     assert_true(cached != draw_batches("{\"match_histograms\": true}", 0, false));
 }
 
+static void the_cache_keeps_to_the_memory_limit(void **state) {
+    (void)state;
+    hd_segmenter *segmenter = thresholder("[1, 5, 5, 9]", 3, "{}");
+    hd_volume *one = random_mask(0, 2, 0.5);
+    uint64_t prepared = (uint64_t)hd_tensor_count(hd_volume_voxels(one)) * (sizeof(float) + sizeof(uint16_t));
+    hd_volume_release(one);
+    hd_cases *cases;
+    hd_dataset *dataset;
+    assert_ok(hd_cases_open(write_cases("many", 16, 0.5), &cases, ERR));
+    assert_ok(hd_set_limit("memory", 12 * prepared, ERR));
+    hd_status status = hd_segmenter_open_dataset(segmenter, cases, NULL, &dataset, ERR);
+    hd_set_limit("memory", 0, NULL);
+    assert_ok(status);
+    assert_int_equal(hd_dataset_count(dataset, HD_PART_TRAINING), 16);
+    hd_dataset_release(dataset);
+    hd_cases_release(cases);
+    hd_segmenter_release(segmenter);
+}
+
 typedef struct job {
     hd_model *model;
     const char *folder;
@@ -330,6 +350,7 @@ int main(void) {
                                        TEST(histograms_are_matched),
                                        TEST(a_warp_follows_its_control_points),
                                        TEST(training_windows_line_up_with_their_targets),
+                                       TEST(the_cache_keeps_to_the_memory_limit),
                                        TEST(any_allocation_may_fail)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

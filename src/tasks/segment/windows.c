@@ -1,9 +1,9 @@
 /* The data set that the trainer is fed: a window of each scan, placed and varied by the sample's key. */
 #include <math.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/error.h"
+#include "base/limit.h"
 #include "base/options.h"
 #include "base/random.h"
 #include "data/dataset.h"
@@ -319,7 +319,7 @@ hd_status hd_segmenter_open_dataset(const hd_segmenter *segmenter, const hd_case
     opening o = {segmenter, cases, .finest = {INFINITY, INFINITY, INFINITY}};
     HD_TRY(hd_options_read(&o.options, sizeof o.options, options, err));
     if (o.options.cache_bytes == 0)
-        o.options.cache_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) / 3 * (uint64_t)sysconf(_SC_PAGESIZE);
+        o.options.cache_bytes = hd_limit_value(HD_LIMIT_MEMORY) / 3;
     o.dataset = hd_alloc(sizeof *o.dataset);
     hd_status status = o.dataset ? fill(&o, err) : hd_fail_memory(err);
     if (status == HD_OK)
