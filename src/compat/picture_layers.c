@@ -14,7 +14,7 @@ typedef struct picture_layer {
     hd_data_layer base;
     hd_arena arena;
     const char *source;
-    hd_transform transform;
+    hd_data_transform transform;
     bool has_labels;
     uint64_t seed;
     int64_t position; /* of the next record, counted through all epochs */

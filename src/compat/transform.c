@@ -6,13 +6,13 @@
 #include "base/random.h"
 #include "formats/caffe/caffe.h"
 
-hd_status hd_transform_open(const caffe_transform *param, bool training, hd_transform *transform,
+hd_status hd_transform_open(const caffe_transform *param, bool training, hd_data_transform *transform,
                             hd_error **err) {
-    *transform = (hd_transform){.scale = param->scale.value,
-                                .mirrors = param->mirror.value != 0,
-                                .crops_at_random = training,
-                                .crop = param->crop_size.value,
-                                .channels = param->force_color.value ? 3 : param->force_gray.value != 0};
+    *transform = (hd_data_transform){.scale = param->scale.value,
+                                     .mirrors = param->mirror.value != 0,
+                                     .crops_at_random = training,
+                                     .crop = param->crop_size.value,
+                                     .channels = param->force_color.value ? 3 : param->force_gray.value != 0};
     if (param->force_color.value && param->force_gray.value)
         return hd_fail(err, HD_E_ARGUMENT, "it has both force_color and force_gray; keep one");
     if (param->mean_file && param->mean_value.count > 0)
@@ -27,7 +27,7 @@ hd_status hd_transform_open(const caffe_transform *param, bool training, hd_tran
                            param->mean_value.count * sizeof(float), err);
 }
 
-void hd_transform_free(hd_transform *transform) {
+void hd_transform_free(hd_data_transform *transform) {
     hd_tensor_release(transform->mean_picture);
     hd_tensor_release(transform->mean_values);
 }
@@ -41,8 +41,8 @@ static bool mean_fits(const hd_type *mean, const hd_type *sample) {
     return true;
 }
 
-hd_status hd_transform_type(const hd_transform *transform, const hd_record *record, int64_t batch, hd_type *out,
-                            hd_error **err) {
+hd_status hd_transform_type(const hd_data_transform *transform, const hd_record *record, int64_t batch,
+                            hd_type *out, hd_error **err) {
     hd_type sample = HD_TYPE(HD_FLOAT32, record->channels, record->height, record->width);
     int64_t crop = transform->crop,
             means = transform->mean_values ? hd_tensor_count(transform->mean_values) : 1;
@@ -66,11 +66,11 @@ hd_status hd_transform_type(const hd_transform *transform, const hd_record *reco
     return hd_type_check(out, err);
 }
 
-static int64_t crop_start(const hd_transform *transform, int64_t slack, uint64_t key, uint64_t draw) {
+static int64_t crop_start(const hd_data_transform *transform, int64_t slack, uint64_t key, uint64_t draw) {
     return transform->crops_at_random ? hd_random_below(key, draw, slack + 1) : slack / 2;
 }
 
-void hd_transform_apply(const hd_transform *transform, const hd_record *record, uint64_t key, float *to) {
+void hd_transform_apply(const hd_data_transform *transform, const hd_record *record, uint64_t key, float *to) {
     int64_t height = transform->crop ? transform->crop : record->height;
     int64_t width = transform->crop ? transform->crop : record->width;
     int64_t top = crop_start(transform, record->height - height, key, 0);

@@ -19,13 +19,13 @@ typedef struct record_source {
 } record_source;
 
 static hd_status load_picture(const record_source *source, int64_t index, hd_picture *picture, hd_error **err) {
-    hd_record record = {0};
-    hd_status status = hd_record_read(&source->file, source->offsets[index], true, &record, err);
+    hd_packed_record record = {0};
+    hd_status status = hd_packed_record_read(&source->file, source->offsets[index], true, &record, err);
     if (status == HD_OK) {
         status = hd_picture_decode(&record.picture, picture, err);
         status = hd_error_within(err, status, "picture %" PRId64, index);
     }
-    hd_record_free(&record);
+    hd_packed_record_free(&record);
     return status;
 }
 
@@ -54,11 +54,11 @@ static void close_source(hd_source *base) {
 
 /* InsightFace's sets begin with a record that has no picture, and end with more. Their first label is the
  * class. */
-static hd_status list_records(record_source *source, bool needs_labels, hd_record *record, hd_buffer *labels,
-                              size_t *width, hd_error **err) {
+static hd_status list_records(record_source *source, bool needs_labels, hd_packed_record *record,
+                              hd_buffer *labels, size_t *width, hd_error **err) {
     bool takes_first = false;
     for (int64_t offset = 0; offset < source->file.size; offset = record->next) {
-        HD_TRY(hd_record_read(&source->file, offset, false, record, err));
+        HD_TRY(hd_packed_record_read(&source->file, offset, false, record, err));
         takes_first |= offset == 0 && record->picture_size == 0;
         if (record->picture_size == 0)
             continue;
@@ -91,7 +91,7 @@ static hd_status add_part(hd_dataset *dataset, hd_part part, const char *path, h
     source->base = (hd_source){.fetch = fetch, .close = close_source};
     dataset->sources[part] = &source->base;
     HD_TRY(hd_record_file_open(path, &source->file, err));
-    hd_record record = {0};
+    hd_packed_record record = {0};
     hd_buffer labels = {0};
     size_t width = 0;
     hd_status status = list_records(source, !dataset->samples_are_targets, &record, &labels, &width, err);
@@ -100,7 +100,7 @@ static hd_status add_part(hd_dataset *dataset, hd_part part, const char *path, h
         status = hd_tensor_create(HD_FLOAT32, width > 1 ? 2 : 1, dims, out, err);
     if (status == HD_OK)
         status = hd_tensor_write(*out, labels.data, labels.size, err);
-    hd_record_free(&record);
+    hd_packed_record_free(&record);
     hd_buffer_free(&labels);
     return hd_error_within(err, status, "%s", path);
 }

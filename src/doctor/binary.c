@@ -22,7 +22,7 @@ typedef struct object {
 
 typedef struct survey {
     hd_diagnosis *d;
-    hd_loader loader;
+    hd_dynamic_loader loader;
     hd_phrases files, names;
     object *objects;
     size_t count;
@@ -225,7 +225,7 @@ static hd_status examine(survey *s, const char *path, hd_error **err) {
         return hd_fail_memory(err);
     s->objects[s->count++] = (object){.soname = hd_base_name(path), .found = {path, ""}};
     HD_TRY(hd_read_elf(s->d, path, false, &s->objects[0].elf, err));
-    hd_loader_init(&s->loader, s->d, path);
+    hd_dynamic_loader_init(&s->loader, s->d, path);
     bool needs_cuda = false;
     for (size_t i = 0; i < s->count; i++)
         follow_needs(s, &s->objects[i]);

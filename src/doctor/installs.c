@@ -6,11 +6,11 @@
 
 #define INCLUDES "{include,include/*-linux-gnu,targets/*/include}/"
 
-static const char *product_name(hd_product product) {
+static const char *product_name(hd_stack_part product) {
     return product == HD_CUDNN ? "cuDNN" : "CUDA";
 }
 
-static int read_header(hd_diagnosis *d, const hd_place *place, hd_product product, const char **header) {
+static int read_header(hd_diagnosis *d, const hd_place *place, hd_stack_part product, const char **header) {
     /* A cudnn.h that states its version is cuDNN 7's or earlier, whatever lies beside it. */
     static const char *const names[][2] = {
         [HD_CUDNN] = {INCLUDES "cudnn.h", INCLUDES "cudnn_version{,_v[0-9]}.h"},
@@ -163,7 +163,7 @@ static size_t partner_of_header(const hd_paths *files, int header_release) {
     return partner;
 }
 
-static void survey_place(hd_machine *m, const hd_place *place, hd_product product) {
+static void survey_place(hd_machine *m, const hd_place *place, hd_stack_part product) {
     hd_diagnosis *d = m->d;
     hd_install install = {.product = product, .place = place};
     install.header_release = read_header(d, place, product, &install.header);
@@ -186,7 +186,7 @@ static void survey_place(hd_machine *m, const hd_place *place, hd_product produc
 }
 
 void hd_survey_installs(hd_machine *m) {
-    static const hd_product products[] = {HD_TOOLKIT, HD_CUDNN};
+    static const hd_stack_part products[] = {HD_TOOLKIT, HD_CUDNN};
     const hd_place *places = hd_find_places(&m->loader);
     for (size_t i = 0; i < HD_COUNT(products); i++) {
         size_t before = m->d->component_count;

@@ -108,13 +108,13 @@ static bool read_target(const char *path, unsigned char target[3]) {
     return true;
 }
 
-bool hd_is_loadable(const hd_loader *loader, const char *path) {
+bool hd_is_loadable(const hd_dynamic_loader *loader, const char *path) {
     unsigned char target[3];
     return read_target(path, target) && memcmp(target, loader->target, sizeof target) == 0;
 }
 
 /* glibc's cache is a header, entries of 24 bytes, and strings. An older table may stand before it. */
-static void read_cache(hd_loader *loader) {
+static void read_cache(hd_dynamic_loader *loader) {
     enum { MOST_CACHE = 1 << 22, HEADER = 48, ENTRY = 24, COUNT_AT = 20, PATH_AT = 8 };
     static const char magic[] = "glibc-ld.so.cache1.1";
     hd_diagnosis *d = loader->d;
@@ -134,9 +134,9 @@ static void read_cache(hd_loader *loader) {
     hd_free(bytes);
 }
 
-void hd_loader_init(hd_loader *loader, hd_diagnosis *d, const char *like) {
+void hd_dynamic_loader_init(hd_dynamic_loader *loader, hd_diagnosis *d, const char *like) {
     const char *root = secure_getenv("HARDY_DOCTOR_ROOT");
-    *loader = (hd_loader){.d = d, .root = root ? root : ""};
+    *loader = (hd_dynamic_loader){.d = d, .root = root ? root : ""};
     read_target(like, loader->target);
     hd_add_search_path(d, &loader->environment, getenv("LD_LIBRARY_PATH"), NULL);
     read_cache(loader);
@@ -144,7 +144,7 @@ void hd_loader_init(hd_loader *loader, hd_diagnosis *d, const char *like) {
                    "{lib/*-linux-gnu*,usr/lib/*-linux-gnu*,lib64,usr/lib64,lib,usr/lib}");
 }
 
-static const char *search(const hd_loader *loader, const hd_paths *folders, const char *soname) {
+static const char *search(const hd_dynamic_loader *loader, const hd_paths *folders, const char *soname) {
     char path[PATH_MAX];
     for (size_t i = 0; folders && i < folders->count; i++)
         if (snprintf(path, sizeof path, "%s/%s", folders->items[i], soname) < PATH_MAX &&
@@ -153,7 +153,7 @@ static const char *search(const hd_loader *loader, const hd_paths *folders, cons
     return NULL;
 }
 
-hd_resolution hd_resolve(const hd_loader *loader, const char *soname, const hd_paths *rpath,
+hd_resolution hd_resolve(const hd_dynamic_loader *loader, const char *soname, const hd_paths *rpath,
                          const hd_paths *runpath) {
     if (strchr(soname, '/'))
         return (hd_resolution){hd_is_loadable(loader, soname) ? soname : NULL, "its own path"};

@@ -24,16 +24,16 @@ const char *hd_folder_of(hd_diagnosis *d, const char *path);
 /* The text of a small regular file; empty if there is none, or if path is NULL. */
 const char *hd_file_text(hd_diagnosis *d, const char *path);
 
-typedef struct hd_loader {
+typedef struct hd_dynamic_loader {
     hd_diagnosis *d;
     /* What stands before /etc, /usr, /proc and the other fixed places: $HARDY_DOCTOR_ROOT, or nothing. */
     const char *root;
     hd_paths environment, cached, system; /* folders of $LD_LIBRARY_PATH, files of ld.so.cache, last folders */
     unsigned char target[3];              /* an ELF header's class, and its two bytes for the machine */
-} hd_loader;
+} hd_dynamic_loader;
 
 /* For programs of the same kind as the ELF file `like`. It needs no release. */
-void hd_loader_init(hd_loader *loader, hd_diagnosis *d, const char *like);
+void hd_dynamic_loader_init(hd_dynamic_loader *loader, hd_diagnosis *d, const char *like);
 
 typedef struct hd_resolution {
     const char *path; /* NULL if the loader finds none */
@@ -41,9 +41,9 @@ typedef struct hd_resolution {
 } hd_resolution;
 
 /* rpath and runpath are those of the file that needs the library, and may be NULL. */
-hd_resolution hd_resolve(const hd_loader *loader, const char *soname, const hd_paths *rpath,
+hd_resolution hd_resolve(const hd_dynamic_loader *loader, const char *soname, const hd_paths *rpath,
                          const hd_paths *runpath) __attribute__((nonnull(1, 2)));
 /* Whether it is an ELF file that the loader would not pass over as foreign. */
-bool hd_is_loadable(const hd_loader *loader, const char *path);
+bool hd_is_loadable(const hd_dynamic_loader *loader, const char *path);
 
 #endif

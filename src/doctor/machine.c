@@ -199,7 +199,7 @@ hd_status hd_diagnose_machine(const hd_context *context, const hd_doctor_options
     HD_TRY(hd_options_read(&given, sizeof given, options, err));
     hd_machine m = {.milliseconds = given.probe_ms ? given.probe_ms : DEFAULT_PROBE_MS};
     HD_TRY(hd_diagnosis_create(&m.d, err));
-    hd_loader_init(&m.loader, m.d, "/proc/self/exe");
+    hd_dynamic_loader_init(&m.loader, m.d, "/proc/self/exe");
     survey_processor(&m, context);
     survey_driver(&m);
     hd_survey_installs(&m);

@@ -9,7 +9,7 @@
 /* One toolkit or one cuDNN. Paths are NULL, and releases 0, where there is no such part. */
 typedef struct hd_install {
     struct hd_install *next;
-    hd_product product;
+    hd_stack_part product;
     const hd_place *place;
     const char *header, *library; /* with links followed */
     const char *soname;
@@ -21,7 +21,7 @@ typedef struct hd_install {
 
 typedef struct hd_machine {
     hd_diagnosis *d;
-    hd_loader loader;
+    hd_dynamic_loader loader;
     uint32_t milliseconds;
     hd_probe driver;
     int driver_release;     /* the newest CUDA that it supports */

@@ -78,7 +78,7 @@ static void add_library_folder(search *s, const char *folder) {
         hd_add_path(s->d, &place->libraries, real);
 }
 
-hd_place *hd_find_places(const hd_loader *loader) {
+hd_place *hd_find_places(const hd_dynamic_loader *loader) {
     static const char *const variables[] = {"CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDNN_PATH", "CUDNN_ROOT"};
     search s = {.d = loader->d};
     for (size_t i = 0; i < HD_COUNT(variables); i++)
@@ -114,7 +114,7 @@ hd_paths hd_find_programs(hd_diagnosis *d, const char *name) {
     return programs;
 }
 
-bool hd_check_cudnn_parts(const hd_loader *loader, const char *library, int major) {
+bool hd_check_cudnn_parts(const hd_dynamic_loader *loader, const char *library, int major) {
     hd_diagnosis *d = loader->d;
     hd_paths beside = {0};
     hd_add_path(d, &beside, hd_folder_of(d, library));

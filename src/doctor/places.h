@@ -13,10 +13,10 @@ typedef struct hd_place {
 } hd_place;
 
 /* A list in the diagnosis's arena, with each folder once. */
-hd_place *hd_find_places(const hd_loader *loader);
+hd_place *hd_find_places(const hd_dynamic_loader *loader);
 /* Each program of this name on $PATH, in order. */
 hd_paths hd_find_programs(hd_diagnosis *d, const char *name);
 /* Reports any part of this cuDNN that is neither beside it nor on the loader's path. True if it is whole. */
-bool hd_check_cudnn_parts(const hd_loader *loader, const char *library, int major);
+bool hd_check_cudnn_parts(const hd_dynamic_loader *loader, const char *library, int major);
 
 #endif

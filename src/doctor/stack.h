@@ -16,11 +16,11 @@ typedef struct hd_late_arch {
     int arch, first_release;
 } hd_late_arch;
 
-typedef enum hd_product { HD_CUDNN, HD_TOOLKIT, HD_DRIVER } hd_product;
+typedef enum hd_stack_part { HD_CUDNN, HD_TOOLKIT, HD_DRIVER } hd_stack_part;
 
 /* Names, with {a|b} for a choice and a final * for any ending. The longest match counts. */
 typedef struct hd_api_change {
-    hd_product product;
+    hd_stack_part product;
     int added, removed; /* added is 0 for what was always there, and removed for what still is */
     const char *names;
 } hd_api_change;

@@ -117,7 +117,7 @@ static hd_status run_segment(hd_program *program, const hd_segment *segment, dou
         stand_in->address = (*block)->address;
     }
     for (size_t i = 0; i < segment->source_count; i++) {
-        hd_source source = segment->sources[i];
+        hd_segment_source source = segment->sources[i];
         plan->inputs[i].address = hd_view_data(&program->levels[source.depth].tensors[source.index]->view);
     }
     HD_TRY(reserve_level(program, segment->depth, segment->result_count, err));

@@ -76,8 +76,8 @@ static hd_status add_likely_results(const cut *c, hd_error **err) {
     return status;
 }
 
-static hd_status find_source(const cut *c, hd_value value, hd_source *out, hd_error **err) {
-    *out = (hd_source){c->trace->values[value].segment, 0};
+static hd_status find_source(const cut *c, hd_value value, hd_segment_source *out, hd_error **err) {
+    *out = (hd_segment_source){c->trace->values[value].segment, 0};
     if (out->depth == 0) {
         while (c->trace->inputs[out->index].value != value)
             out->index++;

@@ -8,9 +8,9 @@
 #include "graph/plan.h"
 
 /* A result of an earlier segment or, at depth 0, an input of the graph. */
-typedef struct hd_source {
+typedef struct hd_segment_source {
     size_t depth, index;
-} hd_source;
+} hd_segment_source;
 
 typedef struct hd_segment {
     int references;
@@ -23,7 +23,7 @@ typedef struct hd_segment {
     hd_tensor *decided;   /* the others: result 0 of the one before */
 
     hd_plan *plan;
-    hd_source *sources; /* for each input of the plan */
+    hd_segment_source *sources; /* for each input of the plan */
     /* The outputs of the plan, as values of the trace, whose numbers are the same each time. The list only
      * grows. */
     hd_value *results;

@@ -17,14 +17,14 @@ static void lower_to(int *bound, int release) {
     *bound = *bound == 0 || release < *bound ? release : *bound;
 }
 
-static const hd_api_change *find_change(const hd_reading *r, const char *name) {
+static const hd_api_change *find_change(const hd_log_reading *r, const char *name) {
     /* The table ignores case, which would let Caffe's CuDNNLRNLayer pass for one of cudnnLRN*. */
     const hd_phrase *phrase = strncmp(name, "CuD", 3) == 0 ? NULL : hd_phrases_find(&r->names, name);
     return phrase ? &hd_api_changes[phrase->value] : NULL;
 }
 
 /* Windows puts __imp_ before a symbol, macOS an underscore, and ELF its version after. */
-static const hd_api_change *identify(const hd_reading *r, int flags, char word[HD_WORD]) {
+static const hd_api_change *identify(const hd_log_reading *r, int flags, char word[HD_WORD]) {
     word[strcspn(word, "@")] = '\0';
     if (flags & MEMBER) {
         char member[HD_WORD + 16] = "cudaDeviceProp.";
@@ -36,12 +36,13 @@ static const hd_api_change *identify(const hd_reading *r, int flags, char word[H
     return change || prefix == 0 ? change : find_change(r, word + prefix);
 }
 
-static bool is_near(const hd_window *window, const char *at, const char *text) {
+static bool is_near(const hd_log_window *window, const char *at, const char *text) {
     const char *start = at - hd_min(at - window->text, 100), *end = at + hd_min(window->end - at, 100);
     return memmem(start, (size_t)(end - start), text, strlen(text)) != NULL;
 }
 
-static void note_missing(hd_reading *r, const hd_match *match, const hd_api_change *change, const char *name) {
+static void note_missing(hd_log_reading *r, const hd_match *match, const hd_api_change *change,
+                         const char *name) {
     bool is_symbol = match->rule->value & (LINKING | LOADING);
     if (change->product == HD_DRIVER) {
         hd_clue *clue =
@@ -78,7 +79,7 @@ static bool is_checking_macro(const char *word) {
            (strstr(word, "CUDA") || strstr(word, "CUDNN") || strstr(word, "CUBLAS") || strstr(word, "CURAND"));
 }
 
-static bool read_missing_name(hd_reading *r, const hd_match *match) {
+static bool read_missing_name(hd_log_reading *r, const hd_match *match) {
     int flags = match->rule->value;
     char word[HD_WORD];
     const hd_api_change *change = NULL;
@@ -108,7 +109,7 @@ static bool read_missing_name(hd_reading *r, const hd_match *match) {
     return true;
 }
 
-static void note_arguments(hd_reading *r, const hd_match *match, const hd_signature_change *change,
+static void note_arguments(hd_log_reading *r, const hd_match *match, const hd_signature_change *change,
                            bool old_call) {
     hd_api_errors *errors = &r->apis[HD_CUDNN];
     hd_clue *clue = old_call ? &errors->too_new : &errors->too_old;
@@ -136,7 +137,7 @@ static const hd_signature_change *signature_at(const char *at) {
 }
 
 /* The last term is the start of a name, which may be the return type's. */
-static bool read_arguments(hd_reading *r, const hd_match *match) {
+static bool read_arguments(hd_log_reading *r, const hd_match *match) {
     const hd_signature_change *change =
         hd_is_letter(*match->end) || *match->end == '\n' ? signature_at(match->last) : NULL;
     if (!change)
@@ -160,7 +161,7 @@ static bool read_arguments(hd_reading *r, const hd_match *match) {
 }
 
 /* Older releases of nvcc do not say which call it was. Nearly all of cuDNN's calls that changed have grown. */
-static bool read_unnamed_call(hd_reading *r, const hd_match *match) {
+static bool read_unnamed_call(hd_log_reading *r, const hd_match *match) {
     bool fewer = match->rule->value == FEWER;
     hd_clue *clue = hd_blame(r, match, fewer ? HD_CUDNN_TOO_NEW : HD_CUDNN_TOO_OLD, HD_ERROR);
     if (clue)
@@ -171,7 +172,7 @@ static bool read_unnamed_call(hd_reading *r, const hd_match *match) {
     return true;
 }
 
-static bool read_cudnn_release(hd_reading *r, const hd_match *match) {
+static bool read_cudnn_release(hd_log_reading *r, const hd_match *match) {
     long number = strtol(match->numbers[0], NULL, 10);
     int release = number < 10      ? hd_parse_release(match->numbers[0])
                   : number < 10000 ? (int)number / 1000 * 100
@@ -204,7 +205,7 @@ static bool is_too_new(const hd_api_errors *errors, int stated) {
            (errors->header_from && errors->too_new.first < errors->too_old.first);
 }
 
-static void conclude(hd_reading *r, hd_product product) {
+static void conclude(hd_log_reading *r, hd_stack_part product) {
     const hd_api_errors *errors = &r->apis[product];
     bool is_cudnn = product == HD_CUDNN, too_new = is_too_new(errors, is_cudnn ? r->cudnn_release : 0);
     const hd_clue *seen = too_new || !errors->too_old.first ? &errors->too_new : &errors->too_old;
@@ -231,7 +232,7 @@ static void conclude(hd_reading *r, hd_product product) {
     }
 }
 
-void hd_conclude_apis(hd_reading *r) {
+void hd_conclude_apis(hd_log_reading *r) {
     conclude(r, HD_CUDNN);
     conclude(r, HD_TOOLKIT);
 }

@@ -13,7 +13,7 @@ static int arch_at(const char *number) {
     return arch >= 10 && arch < 1000 ? (int)arch : 0;
 }
 
-static bool read_toolkit_release(hd_reading *r, const hd_match *match) {
+static bool read_toolkit_release(hd_log_reading *r, const hd_match *match) {
     int release = hd_parse_release(match->numbers[0]);
     const hd_toolkit *toolkit = hd_find_toolkit(release);
     if (toolkit && release < toolkit->release + 200 && match->rule->value > r->toolkit_certainty) {
@@ -23,7 +23,7 @@ static bool read_toolkit_release(hd_reading *r, const hd_match *match) {
     return true;
 }
 
-static bool read_target(hd_reading *r, const hd_match *match) {
+static bool read_target(hd_log_reading *r, const hd_match *match) {
     int arch = arch_at(match->numbers[0]);
     if (arch && !r->arch) {
         r->oldest_arch = r->oldest_arch && r->oldest_arch < arch ? r->oldest_arch : arch;
@@ -32,7 +32,7 @@ static bool read_target(hd_reading *r, const hd_match *match) {
     return true;
 }
 
-static bool read_refusal(hd_reading *r, const hd_match *match) {
+static bool read_refusal(hd_log_reading *r, const hd_match *match) {
     int arch = match->numbers[0] ? arch_at(match->numbers[0]) : 0;
     if (arch && hd_level_of(r, match) == HD_ERROR && hd_note_clue(r, match, &r->refused_arch))
         r->arch = arch;
@@ -40,7 +40,7 @@ static bool read_refusal(hd_reading *r, const hd_match *match) {
 }
 
 /* TensorFlow goes on without a ptxas that is too old. */
-static bool read_recovery(hd_reading *r, const hd_match *match) {
+static bool read_recovery(hd_log_reading *r, const hd_match *match) {
     (void)match;
     r->arch = 0;
     r->refused_arch.first = 0;
@@ -48,7 +48,7 @@ static bool read_recovery(hd_reading *r, const hd_match *match) {
 }
 
 /* NVRTC is asked for the architecture of the GPU at hand, and does not say what that was. */
-static bool read_unnamed_refusal(hd_reading *r, const hd_match *match) {
+static bool read_unnamed_refusal(hd_log_reading *r, const hd_match *match) {
     hd_clue *clue = hd_blame(r, match, HD_TOOLKIT_TOO_OLD, hd_level_of(r, match));
     if (clue)
         HD_WRITE(clue->meaning, "The compiler does not know the architecture that it was asked for. Most often "
@@ -58,13 +58,13 @@ static bool read_unnamed_refusal(hd_reading *r, const hd_match *match) {
 
 /* For an architecture that some toolkits had not yet, and others no longer have. nvcc reports the first target
  * that it refuses, so the others in the log tell its age. */
-static bool looks_dropped(const hd_reading *r) {
+static bool looks_dropped(const hd_log_reading *r) {
     if (r->oldest_arch && r->oldest_arch < 50)
         return false;
     return r->newest_arch >= 75 || r->arch < 60;
 }
 
-void hd_conclude_arch(hd_reading *r) {
+void hd_conclude_arch(hd_log_reading *r) {
     if (!r->arch)
         return;
     const hd_toolkit *first = hd_first_toolkit_for(r->arch), *last = hd_last_toolkit_for(r->arch);

@@ -1,17 +1,17 @@
 /* Noting clues, and choosing the findings among them. */
 #include "doctor/log/reading.h"
 
-bool hd_note_clue(const hd_reading *r, const hd_match *match, hd_clue *clue) {
-    clue->last = hd_window_offset(&r->window, match->end);
+bool hd_note_clue(const hd_log_reading *r, const hd_match *match, hd_clue *clue) {
+    clue->last = hd_log_window_offset(&r->window, match->end);
     if (clue->first)
         return false;
     clue->first = clue->last;
-    clue->line = hd_window_line(&r->window, match->start);
-    hd_window_quote(&r->window, match->start, match->end, clue->evidence, sizeof clue->evidence);
+    clue->line = hd_log_window_line(&r->window, match->start);
+    hd_log_window_quote(&r->window, match->start, match->end, clue->evidence, sizeof clue->evidence);
     return true;
 }
 
-hd_clue *hd_blame(hd_reading *r, const hd_match *match, hd_cause cause, hd_level level) {
+hd_clue *hd_blame(hd_log_reading *r, const hd_match *match, hd_cause cause, hd_log_level level) {
     /* Allocators complain and then try again with less. */
     if (cause == HD_OUT_OF_MEMORY && level == HD_WARNING)
         level = HD_SETBACK;
@@ -41,7 +41,7 @@ static void copy_word(const char *start, const char *end, char word[HD_WORD]) {
 
 enum { MOST_PADDING = 16 };
 
-const char *hd_word_before(const hd_window *window, const char *at, bool join, char word[HD_WORD]) {
+const char *hd_word_before(const hd_log_window *window, const char *at, bool join, char word[HD_WORD]) {
     for (int skipped = 0; skipped < MOST_PADDING && at > window->text && is_padding(at[-1]); skipped++)
         at--;
     const char *start = at;
@@ -85,7 +85,7 @@ static const uint32_t consequences[HD_CAUSE_COUNT] = {
     [HD_GPU_TOO_OLD] = BIT(HD_NO_KERNEL_IMAGE) | BIT(HD_NO_DEVICE),
 };
 
-static bool stands(const hd_reading *r, const hd_clue *clue, hd_level level) {
+static bool stands(const hd_log_reading *r, const hd_clue *clue, hd_log_level level) {
     if (!clue->first)
         return false;
     if (level == HD_ERROR || r->symptom > clue->first)
@@ -94,11 +94,11 @@ static bool stands(const hd_reading *r, const hd_clue *clue, hd_level level) {
 }
 
 /* The level of the weightiest clue for a cause that still counts. */
-static hd_level weight_of(const hd_reading *r, size_t cause) {
+static hd_log_level weight_of(const hd_log_reading *r, size_t cause) {
     bool explains_error = false;
     for (size_t effect = 0; effect < HD_CAUSE_COUNT; effect++)
         explains_error |= (consequences[cause] & BIT(effect)) && r->clues[effect][HD_ERROR].first;
-    hd_level level = HD_ERROR;
+    hd_log_level level = HD_ERROR;
     while (level > HD_QUOTED && !stands(r, &r->clues[cause][level], level) &&
            !(explains_error && level > HD_NOTE && r->clues[cause][level].first))
         level--;
@@ -110,8 +110,8 @@ static void report(hd_diagnosis *d, size_t cause, const hd_clue *clue) {
                    clue->fix[0] ? clue->fix : NULL);
 }
 
-void hd_weigh_clues(const hd_reading *r, hd_diagnosis *d) {
-    hd_level levels[HD_CAUSE_COUNT], ranks[HD_CAUSE_COUNT];
+void hd_weigh_clues(const hd_log_reading *r, hd_diagnosis *d) {
+    hd_log_level levels[HD_CAUSE_COUNT], ranks[HD_CAUSE_COUNT];
     for (size_t cause = 0; cause < HD_CAUSE_COUNT; cause++)
         ranks[cause] = levels[cause] = weight_of(r, cause);
     /* A reason takes the place of its symptom, and is as grave. */
@@ -121,7 +121,7 @@ void hd_weigh_clues(const hd_reading *r, hd_diagnosis *d) {
                 ranks[cause] = ranks[effect] > ranks[cause] ? ranks[effect] : ranks[cause];
                 ranks[effect] = HD_QUOTED;
             }
-    for (hd_level rank = HD_ERROR; rank > HD_QUOTED; rank--)
+    for (hd_log_level rank = HD_ERROR; rank > HD_QUOTED; rank--)
         for (size_t cause = 0; cause < HD_CAUSE_COUNT; cause++)
             if (ranks[cause] == rank && (rank >= HD_WARNING || d->finding_count == 0))
                 report(d, cause, &r->clues[cause][levels[cause]]);

@@ -13,13 +13,13 @@ static const char *base_name(const char *path) {
     return path;
 }
 
-static const hd_stack_file *find_role(const hd_reading *r, const char *name, hd_file_role role) {
+static const hd_stack_file *find_role(const hd_log_reading *r, const char *name, hd_file_role role) {
     const hd_phrase *phrase = hd_phrases_find(&r->files, name);
     return phrase && hd_stack_files[phrase->value].role == role ? &hd_stack_files[phrase->value] : NULL;
 }
 
 /* A header goes by all that an #include would say, so that torch/cuda.h is not taken for cuda.h. */
-static const hd_stack_file *identify(const hd_reading *r, const char *path, const char **name) {
+static const hd_stack_file *identify(const hd_log_reading *r, const char *path, const char **name) {
     *name = base_name(path);
     if (!strpbrk(path, "./-") && strncasecmp(*name, "lib", 3) != 0)
         return find_role(r, *name, HD_COMPILER);
@@ -47,12 +47,12 @@ static bool is_filler(const char *word) {
 }
 
 /* These two say whether a line break ended the path. A quoted one may hold spaces. */
-static bool path_before(const hd_window *window, const char *at, bool join, char word[HD_WORD]) {
+static bool path_before(const hd_log_window *window, const char *at, bool join, char word[HD_WORD]) {
     const char *start = hd_word_before(window, at, join, word);
     return start > window->text && start[-1] == '\n';
 }
 
-static bool path_after(const hd_window *window, const char *at, bool join, char word[HD_WORD]) {
+static bool path_after(const hd_log_window *window, const char *at, bool join, char word[HD_WORD]) {
     const char *end = hd_word_after(at, false, word);
     for (int skipped = 0; skipped < 4 && is_filler(word); skipped++) {
         at = end;
@@ -69,8 +69,9 @@ static bool path_after(const hd_window *window, const char *at, bool join, char 
     return *end == '\n';
 }
 
-static void blame_library(hd_reading *r, const hd_match *match, const hd_stack_file *file, const char *name) {
-    hd_level level = hd_level_of(r, match);
+static void blame_library(hd_log_reading *r, const hd_match *match, const hd_stack_file *file,
+                          const char *name) {
+    hd_log_level level = hd_level_of(r, match);
     bool linking = match->rule->value & LINKING || name[0] == '-';
     if (file->role == HD_DRIVER_LIBRARY && !linking) {
         hd_clue *clue = hd_blame(r, match, HD_DRIVER_MISSING, level);
@@ -94,7 +95,7 @@ static void blame_library(hd_reading *r, const hd_match *match, const hd_stack_f
                  "Link against the toolkit's stub (-L$CUDA_HOME/lib64/stubs), or install the driver.");
 }
 
-static void blame_file(hd_reading *r, const hd_match *match, const hd_stack_file *file, const char *name) {
+static void blame_file(hd_log_reading *r, const hd_match *match, const hd_stack_file *file, const char *name) {
     if (file->role < HD_HEADER) {
         blame_library(r, match, file, name);
         return;
@@ -116,7 +117,7 @@ static void blame_file(hd_reading *r, const hd_match *match, const hd_stack_file
         HD_WRITE(clue->meaning, "%.100s is not on the include path.", name);
 }
 
-static bool read_missing_file(hd_reading *r, const hd_match *match) {
+static bool read_missing_file(hd_log_reading *r, const hd_match *match) {
     char word[HD_WORD];
     const hd_stack_file *file = NULL;
     const char *name;
@@ -131,7 +132,7 @@ static bool read_missing_file(hd_reading *r, const hd_match *match) {
 }
 
 /* The last term is the file's ending, for messages that may be in any language. */
-static bool read_file_by_ending(hd_reading *r, const hd_match *match) {
+static bool read_file_by_ending(hd_log_reading *r, const hd_match *match) {
     char word[HD_WORD];
     const char *name;
     hd_word_before(&r->window, match->end, false, word);
@@ -142,17 +143,17 @@ static bool read_file_by_ending(hd_reading *r, const hd_match *match) {
 }
 
 /* Java names its own binding first, and the library that the binding needs only in a later "Caused by". */
-static bool read_java_binding(hd_reading *r, const hd_match *match) {
+static bool read_java_binding(hd_log_reading *r, const hd_match *match) {
     hd_clue *clue = hd_blame(r, match, HD_LIBRARY_MISSING, HD_WARNING);
     if (clue)
         HD_WRITE(clue->meaning,
                  "Java's binding does not load, most often for want of the CUDA library behind it.");
-    r->symptom = hd_window_offset(&r->window, match->end) + 1;
+    r->symptom = hd_log_window_offset(&r->window, match->end) + 1;
     return true;
 }
 
 /* NVIDIA's libraries name the versions of their symbols after themselves. */
-static bool read_symbol_version(hd_reading *r, const hd_match *match) {
+static bool read_symbol_version(hd_log_reading *r, const hd_match *match) {
     char word[HD_WORD];
     const char *start = match->rule->value & AFTER ? match->end : match->start;
     for (int tries = 0; tries < 16 && start < match->end && strncasecmp(start, "lib", 3) != 0; tries++)

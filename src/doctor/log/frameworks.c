@@ -24,12 +24,12 @@ static const struct {
                      "hardy sim --lpu NAME=FILE.gexf --dt DT --steps N --out FILE.npz"},
 };
 
-static bool read_framework(hd_reading *r, const hd_match *match) {
+static bool read_framework(hd_log_reading *r, const hd_match *match) {
     r->framework = (int)hd_max(r->framework, match->rule->value);
     return true;
 }
 
-void hd_offer_alternative(const hd_reading *r, hd_diagnosis *d) {
+void hd_offer_alternative(const hd_log_reading *r, hd_diagnosis *d) {
     int row = r->framework;
     if (row == 0)
         return;

@@ -15,20 +15,20 @@ static uint32_t hash_of(const char *name) {
 }
 
 /* Caffe prints the network's definition first, which tells the convolutions that are not named as such. */
-static bool read_name(hd_reading *r, const hd_match *match) {
+static bool read_name(hd_log_reading *r, const hd_match *match) {
     char word[HD_WORD];
     hd_word_after(match->end, false, word);
     r->layer_name = hash_of(word);
     return true;
 }
 
-static bool read_convolution_type(hd_reading *r, const hd_match *match) {
+static bool read_convolution_type(hd_log_reading *r, const hd_match *match) {
     (void)match;
     r->convolutions[r->layer_name / 2 % HD_REMEMBERED_LAYERS] = r->layer_name;
     return true;
 }
 
-static bool read_setup(hd_reading *r, const hd_match *match) {
+static bool read_setup(hd_log_reading *r, const hd_match *match) {
     char word[HD_WORD];
     hd_word_after(match->end, false, word);
     uint32_t hash = hash_of(word);
@@ -36,12 +36,12 @@ static bool read_setup(hd_reading *r, const hd_match *match) {
                        strcasestr(word, "scale") || strcasestr(word, "convert");
     bool is_convolution =
         r->convolutions[hash / 2 % HD_REMEMBERED_LAYERS] == hash || (strcasestr(word, "conv") && !follows_one);
-    r->convolution_setup = is_convolution ? hd_window_offset(&r->window, match->end) : 0;
+    r->convolution_setup = is_convolution ? hd_log_window_offset(&r->window, match->end) : 0;
     return true;
 }
 
 /* It ends a layer's setup: "Top shape: 2 1 128 128 64 (2097152)". */
-static bool read_shape(hd_reading *r, const hd_match *match) {
+static bool read_shape(hd_log_reading *r, const hd_match *match) {
     int axes = 0;
     for (const char *at = match->end; at - match->end < 64 && (*at == ' ' || hd_is_digit(*at)); at++)
         axes += *at == ' ' && hd_is_digit(at[1]);
@@ -50,7 +50,7 @@ static bool read_shape(hd_reading *r, const hd_match *match) {
     return true;
 }
 
-static bool read_crash_in_setup(hd_reading *r, const hd_match *match) {
+static bool read_crash_in_setup(hd_log_reading *r, const hd_match *match) {
     hd_clue *clue = hd_blame(r, match, HD_LAYER_SETUP_CRASH, HD_ERROR);
     if (clue)
         HD_WRITE(clue->meaning, "The log shows where it crashed, and not why.%s",
@@ -58,8 +58,8 @@ static bool read_crash_in_setup(hd_reading *r, const hd_match *match) {
     return true;
 }
 
-static bool read_crash(hd_reading *r, const hd_match *match) {
-    int64_t since = hd_window_offset(&r->window, match->end) - r->convolution_setup;
+static bool read_crash(hd_log_reading *r, const hd_match *match) {
+    int64_t since = hd_log_window_offset(&r->window, match->end) - r->convolution_setup;
     if (r->convolution_setup > r->unrelated && since < SETUP_REACH)
         read_crash_in_setup(r, match);
     return true;

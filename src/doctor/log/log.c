@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "doctor/log/reading.h"
 
-static hd_status prepare(hd_reading *r, hd_matcher *matcher, hd_error **err) {
+static hd_status prepare(hd_log_reading *r, hd_matcher *matcher, hd_error **err) {
     static const hd_rule *const tables[] = {hd_tone_rules, hd_message_rules, hd_file_rules,     hd_api_rules,
                                             hd_arch_rules, hd_layer_rules,   hd_framework_rules};
     for (size_t i = 0; i < HD_COUNT(tables); i++)
@@ -17,18 +17,18 @@ static hd_status prepare(hd_reading *r, hd_matcher *matcher, hd_error **err) {
     return matcher->phrases.failed || r->names.failed || r->files.failed ? hd_fail_memory(err) : HD_OK;
 }
 
-static hd_status read_log(hd_reading *r, hd_matcher *matcher, int fd, hd_diagnosis *d, hd_error **err) {
-    HD_TRY(hd_window_open(&r->window, fd, err));
+static hd_status read_log(hd_log_reading *r, hd_matcher *matcher, int fd, hd_diagnosis *d, hd_error **err) {
+    HD_TRY(hd_log_window_open(&r->window, fd, err));
     HD_TRY(prepare(r, matcher, err));
     while (!r->window.is_last) {
-        HD_TRY(hd_window_advance(&r->window, err));
+        HD_TRY(hd_log_window_advance(&r->window, err));
         hd_matcher_scan(matcher, &r->window, r);
     }
     hd_conclude_apis(r);
     hd_conclude_arch(r);
     hd_weigh_clues(r, d);
     hd_offer_alternative(r, d);
-    bool is_empty = hd_window_offset(&r->window, r->window.end) == 0;
+    bool is_empty = hd_log_window_offset(&r->window, r->window.end) == 0;
     d->verdict =
         is_empty ? "the log is empty; errors go to standard error, so capture that too (2>&1)" : hd_summary(d);
     return HD_OK;
@@ -40,13 +40,13 @@ hd_status hd_diagnose_log_fd(int fd, const char *name, hd_diagnosis **out, hd_er
     HD_REQUIRE(name, err);
     hd_diagnosis *d;
     HD_TRY(hd_diagnosis_create(&d, err));
-    hd_reading *r = hd_alloc(sizeof *r);
+    hd_log_reading *r = hd_alloc(sizeof *r);
     if (!r)
         return hd_diagnosis_finish(d, hd_fail_memory(err), out, err);
     hd_matcher matcher = {0};
     hd_status status = read_log(r, &matcher, fd, d, err);
     hd_matcher_free(&matcher);
-    hd_window_close(&r->window);
+    hd_log_window_close(&r->window);
     hd_phrases_free(&r->names);
     hd_phrases_free(&r->files);
     hd_free(r);

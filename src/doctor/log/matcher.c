@@ -48,7 +48,7 @@ void hd_matcher_free(hd_matcher *matcher) {
     hd_free(matcher->terms);
 }
 
-bool hd_starts_line(const hd_window *window, const char *at) {
+bool hd_starts_line(const hd_log_window *window, const char *at) {
     for (int spaces = 0; at > window->text && at[-1] == ' ' && spaces < 32; spaces++)
         at--;
     return at == window->text || at[-1] == '\n';
@@ -61,7 +61,7 @@ static const char *number_after(const char *at) {
     return hd_is_digit(*at) ? at : NULL;
 }
 
-static bool opens_well(const hd_window *window, const hd_phrase *phrase, const char *start) {
+static bool opens_well(const hd_log_window *window, const hd_phrase *phrase, const char *start) {
     if (phrase->opening == '^')
         return hd_starts_line(window, start);
     if (phrase->opening == 0 || start == window->text)
@@ -70,8 +70,8 @@ static bool opens_well(const hd_window *window, const hd_phrase *phrase, const c
     return !hd_is_name_character(before) && before != '/' && before != '\\' && before != '-' && before != '.';
 }
 
-static void on_phrase(hd_matcher *matcher, const hd_window *window, const hd_phrase *phrase, const char *end,
-                      hd_reading *r) {
+static void on_phrase(hd_matcher *matcher, const hd_log_window *window, const hd_phrase *phrase,
+                      const char *end, hd_log_reading *r) {
     term *current = &matcher->terms[phrase->value];
     progress *before = current->gap < 0 ? NULL : &current[-1].reached;
     if (before && before->end == 0)
@@ -81,28 +81,28 @@ static void on_phrase(hd_matcher *matcher, const hd_window *window, const hd_phr
         return;
     for (size_t left = phrase->length; left > 0 && start > window->text;)
         left -= matcher->phrases.symbols[(unsigned char)*--start] != HD_IGNORED;
-    int64_t offset = hd_window_offset(window, start);
+    int64_t offset = hd_log_window_offset(window, start);
     if (before && offset - before->end > current->gap)
         before->end = 0;
     if ((before && (before->end == 0 || offset < before->end)) || !opens_well(window, phrase, start))
         return;
 
     progress now = before ? *before : (progress){.start = offset};
-    now.end = hd_window_offset(window, end);
+    now.end = hd_log_window_offset(window, end);
     if (number)
-        now.numbers[now.numbers[0] != 0] = hd_window_offset(window, number);
+        now.numbers[now.numbers[0] != 0] = hd_log_window_offset(window, number);
     if (!current->is_last) {
         current->reached = now;
         return;
     }
-    hd_match match = {current->rule, hd_window_at(window, now.start), start, end, {NULL}};
+    hd_match match = {current->rule, hd_log_window_at(window, now.start), start, end, {NULL}};
     for (size_t i = 0; i < 2 && now.numbers[i]; i++)
-        match.numbers[i] = hd_window_at(window, now.numbers[i]);
+        match.numbers[i] = hd_log_window_at(window, now.numbers[i]);
     if (current->rule->read(r, &match) && before)
         before->end = 0;
 }
 
-void hd_matcher_scan(hd_matcher *matcher, const hd_window *window, hd_reading *r) {
+void hd_matcher_scan(hd_matcher *matcher, const hd_log_window *window, hd_log_reading *r) {
     const hd_phrases *set = &matcher->phrases;
     uint16_t(*moves)[HD_SYMBOLS] = set->moves;
     const uint32_t *endings = set->endings;

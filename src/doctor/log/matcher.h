@@ -11,16 +11,16 @@
 #include "doctor/phrases.h"
 
 /* How much a message weighs. */
-typedef enum hd_level {
+typedef enum hd_log_level {
     HD_QUOTED,  /* source code or advice, which counts for nothing */
     HD_NOTE,    /* counts only if the GPU then proves unusable, and nothing else says why */
     HD_SETBACK, /* counts unless the run goes on, or fails for another reason */
     HD_WARNING, /* counts unless the GPU works after all, or the run fails for another reason */
     HD_ERROR,
     HD_FATAL /* of a rule: an error even inside a warning; of a line: marked as an error */
-} hd_level;
+} hd_log_level;
 
-typedef struct hd_reading hd_reading;
+typedef struct hd_log_reading hd_log_reading;
 
 typedef struct hd_match {
     const struct hd_rule *rule;
@@ -30,9 +30,9 @@ typedef struct hd_match {
 
 typedef struct hd_rule {
     /* Returns false to be called again if the last term comes again within its gap. */
-    bool (*read)(hd_reading *r, const hd_match *match);
+    bool (*read)(hd_log_reading *r, const hd_match *match);
     int value;
-    hd_level level;
+    hd_log_level level;
     const char *meaning;  /* $1 and $2 stand for the numbers */
     const char *patterns; /* with bars between them */
 } hd_rule;
@@ -48,7 +48,7 @@ typedef struct hd_matcher {
 /* The rules end at one with no patterns. */
 void hd_matcher_add(hd_matcher *matcher, const hd_rule *rules);
 /* Calls the readers of all that matches in the window's new text. */
-void hd_matcher_scan(hd_matcher *matcher, const hd_window *window, hd_reading *r);
+void hd_matcher_scan(hd_matcher *matcher, const hd_log_window *window, hd_log_reading *r);
 void hd_matcher_free(hd_matcher *matcher);
 
 static inline bool hd_is_digit(char c) {
@@ -68,6 +68,6 @@ static inline bool hd_is_quote(char c) {
 }
 
 /* Whether only spaces stand before it on its line. */
-bool hd_starts_line(const hd_window *window, const char *at);
+bool hd_starts_line(const hd_log_window *window, const char *at);
 
 #endif

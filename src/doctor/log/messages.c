@@ -29,46 +29,46 @@ static void write_meaning(hd_clue *clue, const hd_match *match) {
     }
 }
 
-static hd_clue *blame(hd_reading *r, const hd_match *match) {
-    hd_level level = hd_level_of(r, match);
+static hd_clue *blame(hd_log_reading *r, const hd_match *match) {
+    hd_log_level level = hd_level_of(r, match);
     hd_clue *clue = hd_blame(r, match, (hd_cause)match->rule->value, level);
     /* A looser rule may have matched the start of this same message. The one with numbers says more. */
     hd_clue *earlier = &r->clues[match->rule->value][level];
-    if (!clue && match->numbers[0] && earlier->first > hd_window_offset(&r->window, match->start))
+    if (!clue && match->numbers[0] && earlier->first > hd_log_window_offset(&r->window, match->start))
         clue = earlier;
     if (clue)
         write_meaning(clue, match);
     return clue;
 }
 
-static bool read_message(hd_reading *r, const hd_match *match) {
+static bool read_message(hd_log_reading *r, const hd_match *match) {
     blame(r, match);
     return true;
 }
 
 /* "Cannot find CUDA" is about the toolkit, but "cannot find CUDA device" is not. */
-static bool read_whole_clause(hd_reading *r, const hd_match *match) {
+static bool read_whole_clause(hd_log_reading *r, const hd_match *match) {
     if (!hd_is_letter(match->end[*match->end == ' ' || *match->end == '.']))
         blame(r, match);
     return true;
 }
 
 /* A GPU that is "not supported" may also be too new, unless it is older than Maxwell. */
-static bool read_old_capability(hd_reading *r, const hd_match *match) {
+static bool read_old_capability(hd_log_reading *r, const hd_match *match) {
     if (hd_parse_release(match->numbers[0]) < 500)
         blame(r, match);
     return true;
 }
 
 /* TensorFlow words a failure of the host's memory in the same way. */
-static bool read_unless_on_cpu(hd_reading *r, const hd_match *match) {
+static bool read_unless_on_cpu(hd_log_reading *r, const hd_match *match) {
     if (!memmem(match->end, (size_t)hd_min(r->window.end - match->end, 200), "CPU", 3))
         blame(r, match);
     return true;
 }
 
 /* 384.130 and 384.130.0 are one version. */
-static bool read_two_versions(hd_reading *r, const hd_match *match) {
+static bool read_two_versions(hd_log_reading *r, const hd_match *match) {
     hd_label first = version_at(match->numbers[0]), second = version_at(match->numbers[1]);
     size_t shared = (size_t)hd_min((int64_t)strlen(first.text), (int64_t)strlen(second.text));
     if (strncmp(first.text, second.text, shared) != 0 || hd_is_digit(first.text[shared]) ||
@@ -77,7 +77,7 @@ static bool read_two_versions(hd_reading *r, const hd_match *match) {
     return true;
 }
 
-static bool read_ptx_versions(hd_reading *r, const hd_match *match) {
+static bool read_ptx_versions(hd_log_reading *r, const hd_match *match) {
     hd_clue *clue = blame(r, match);
     const hd_toolkit *toolkit = hd_toolkit_of_ptx(hd_parse_release(match->numbers[0]));
     if (clue && toolkit)
@@ -88,7 +88,7 @@ static bool read_ptx_versions(hd_reading *r, const hd_match *match) {
 }
 
 /* A program that also gives the driver's limit as major * 1000 + minor * 10. */
-static bool read_driver_limit(hd_reading *r, const hd_match *match) {
+static bool read_driver_limit(hd_log_reading *r, const hd_match *match) {
     hd_clue *clue = blame(r, match);
     hd_label digits = version_at(match->numbers[0]);
     size_t length = strlen(digits.text);

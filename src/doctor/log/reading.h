@@ -28,13 +28,13 @@ typedef struct hd_api_errors {
     bool is_about_library; /* the linker or the loader complained, and not the compiler */
 } hd_api_errors;
 
-struct hd_reading {
-    hd_window window;
+struct hd_log_reading {
+    hd_log_window window;
     hd_phrases names, files;
     hd_clue clues[HD_CAUSE_COUNT][HD_ERROR + 1];
 
     /* How the latest marker, such as "warning:", colours the text after it. */
-    hd_level tone;
+    hd_log_level tone;
     int64_t tone_from, tone_until, quoted_until;
     /* The latest sign that the run went on, that its fate lay elsewhere, and that it could not use the GPU. */
     int64_t progress, unrelated, symptom;
@@ -56,22 +56,22 @@ extern const hd_rule hd_tone_rules[], hd_message_rules[], hd_file_rules[], hd_ap
     hd_layer_rules[], hd_framework_rules[];
 
 /* What a match weighs where it stands, up to HD_ERROR. */
-hd_level hd_level_of(const hd_reading *r, const hd_match *match);
+hd_log_level hd_level_of(const hd_log_reading *r, const hd_match *match);
 /* Notes the match. True if it is the first, whose meaning the caller is to write. */
-bool hd_note_clue(const hd_reading *r, const hd_match *match, hd_clue *clue);
+bool hd_note_clue(const hd_log_reading *r, const hd_match *match, hd_clue *clue);
 /* Notes it for a cause, and gives the clue if it is the first at that level; else NULL. */
-hd_clue *hd_blame(hd_reading *r, const hd_match *match, hd_cause cause, hd_level level);
+hd_clue *hd_blame(hd_log_reading *r, const hd_match *match, hd_cause cause, hd_log_level level);
 #define HD_WRITE(field, ...) snprintf(field, sizeof(field), __VA_ARGS__)
 
 /* The name or path next to a place, past quotes and punctuation. With `join`, it may span a line break, as in a
  * wrapped paste. Each gives the word's far end; the word is empty if there is none. */
-const char *hd_word_before(const hd_window *window, const char *at, bool join, char word[HD_WORD]);
+const char *hd_word_before(const hd_log_window *window, const char *at, bool join, char word[HD_WORD]);
 const char *hd_word_after(const char *at, bool join, char word[HD_WORD]);
 
 /* These turn what has been gathered into clues, at the end of the log. */
-void hd_conclude_apis(hd_reading *r);
-void hd_conclude_arch(hd_reading *r);
-void hd_weigh_clues(const hd_reading *r, hd_diagnosis *d);
-void hd_offer_alternative(const hd_reading *r, hd_diagnosis *d);
+void hd_conclude_apis(hd_log_reading *r);
+void hd_conclude_arch(hd_log_reading *r);
+void hd_weigh_clues(const hd_log_reading *r, hd_diagnosis *d);
+void hd_offer_alternative(const hd_log_reading *r, hd_diagnosis *d);
 
 #endif

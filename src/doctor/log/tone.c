@@ -6,12 +6,12 @@
 /* A marker's reach where a paste has lost its line breaks. */
 enum { LONGEST_MESSAGE = 320 };
 
-static int64_t here(const hd_reading *r, const hd_match *match) {
-    return hd_window_offset(&r->window, match->end);
+static int64_t here(const hd_log_reading *r, const hd_match *match) {
+    return hd_log_window_offset(&r->window, match->end);
 }
 
-hd_level hd_level_of(const hd_reading *r, const hd_match *match) {
-    hd_level own = match->rule->level, tone = here(r, match) <= r->tone_until ? r->tone : HD_ERROR;
+hd_log_level hd_level_of(const hd_log_reading *r, const hd_match *match) {
+    hd_log_level own = match->rule->level, tone = here(r, match) <= r->tone_until ? r->tone : HD_ERROR;
     if (here(r, match) <= r->quoted_until)
         return HD_QUOTED;
     if (own == HD_FATAL || tone == HD_FATAL)
@@ -20,7 +20,7 @@ hd_level hd_level_of(const hd_reading *r, const hd_match *match) {
 }
 
 /* The end of the line, or of the next one if the marker stands alone. */
-static const char *end_of_message(const hd_window *window, const char *at, int64_t reach) {
+static const char *end_of_message(const hd_log_window *window, const char *at, int64_t reach) {
     for (int skipped = 0; skipped < 16 && (*at == ' ' || *at == '\n' || *at == ':'); skipped++)
         at++;
     size_t length = (size_t)hd_min(window->end - at, reach);
@@ -29,31 +29,31 @@ static const char *end_of_message(const hd_window *window, const char *at, int64
 }
 
 /* The rule's value is the marker's reach across lines, or 0 for the rest of its line. */
-static void set_tone(hd_reading *r, const hd_match *match, hd_level tone) {
+static void set_tone(hd_log_reading *r, const hd_match *match, hd_log_level tone) {
     const char *end = end_of_message(&r->window, match->end, LONGEST_MESSAGE);
     r->tone = tone;
     r->tone_from = here(r, match);
-    r->tone_until = hd_max(hd_window_offset(&r->window, end), here(r, match) + match->rule->value);
+    r->tone_until = hd_max(hd_log_window_offset(&r->window, end), here(r, match) + match->rule->value);
 }
 
-static bool read_marker(hd_reading *r, const hd_match *match) {
+static bool read_marker(hd_log_reading *r, const hd_match *match) {
     set_tone(r, match, match->rule->level);
     return true;
 }
 
-static bool read_failure(hd_reading *r, const hd_match *match) {
+static bool read_failure(hd_log_reading *r, const hd_match *match) {
     r->unrelated = here(r, match);
     return read_marker(r, match);
 }
 
-static bool is_inside_warning(const hd_reading *r, const hd_match *match) {
-    const char *marker = hd_window_at(&r->window, r->tone_from);
+static bool is_inside_warning(const hd_log_reading *r, const hd_match *match) {
+    const char *marker = hd_log_window_at(&r->window, r->tone_from);
     return r->tone < HD_ERROR && here(r, match) <= r->tone_until &&
            !memchr(marker, '\n', (size_t)(match->end - marker));
 }
 
 /* "ValueError:" and a line's own "error:" tell of a failure. Those within a warning's sentence do not. */
-static bool read_error_word(hd_reading *r, const hd_match *match) {
+static bool read_error_word(hd_log_reading *r, const hd_match *match) {
     const char *word = match->start;
     while (word > r->window.text && match->start - word < 32 && hd_is_letter(word[-1]))
         word--;
@@ -63,11 +63,11 @@ static bool read_error_word(hd_reading *r, const hd_match *match) {
     return starts_line || word < match->start ? read_failure(r, match) : read_marker(r, match);
 }
 
-static void quote_until(hd_reading *r, const char *end) {
-    r->quoted_until = hd_window_offset(&r->window, end);
+static void quote_until(hd_log_reading *r, const char *end) {
+    r->quoted_until = hd_log_window_offset(&r->window, end);
 }
 
-static bool read_string(hd_reading *r, const hd_match *match) {
+static bool read_string(hd_log_reading *r, const hd_match *match) {
     const char *open = match->end + (*match->end == 'f' || *match->end == ' ');
     if (!hd_is_quote(*open))
         return true;
@@ -77,28 +77,28 @@ static bool read_string(hd_reading *r, const hd_match *match) {
     return true;
 }
 
-static bool read_constant(hd_reading *r, const hd_match *match) {
+static bool read_constant(hd_log_reading *r, const hd_match *match) {
     char word[HD_WORD];
     quote_until(r, hd_word_after(match->end, false, word));
     return true;
 }
 
-static bool read_advice(hd_reading *r, const hd_match *match) {
+static bool read_advice(hd_log_reading *r, const hd_match *match) {
     quote_until(r, end_of_message(&r->window, match->end, 60));
     return true;
 }
 
-static bool read_progress(hd_reading *r, const hd_match *match) {
+static bool read_progress(hd_log_reading *r, const hd_match *match) {
     r->progress = here(r, match);
     return true;
 }
 
-static bool read_working_gpu(hd_reading *r, const hd_match *match) {
+static bool read_working_gpu(hd_log_reading *r, const hd_match *match) {
     r->unrelated = here(r, match);
     return true;
 }
 
-static bool read_symptom(hd_reading *r, const hd_match *match) {
+static bool read_symptom(hd_log_reading *r, const hd_match *match) {
     if (hd_level_of(r, match) == HD_ERROR)
         r->symptom = here(r, match);
     return true;

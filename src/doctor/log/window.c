@@ -12,10 +12,10 @@
 /* A chunk of UTF-16 grows by half. No sequence that is removed is longer than LONGEST_SEQUENCE. */
 enum { LONGEST_SEQUENCE = 512, DECODED_SIZE = HD_CHUNK * 3 / 2 + LONGEST_SEQUENCE + 1 };
 
-hd_status hd_window_open(hd_window *window, int fd, hd_error **err) {
-    *window = (hd_window){.text = hd_alloc(HD_BEHIND + HD_AHEAD + DECODED_SIZE),
-                          .input = hd_alloc_unset(HD_CHUNK),
-                          .decoded = hd_alloc_unset(DECODED_SIZE)};
+hd_status hd_log_window_open(hd_log_window *window, int fd, hd_error **err) {
+    *window = (hd_log_window){.text = hd_alloc(HD_BEHIND + HD_AHEAD + DECODED_SIZE),
+                              .input = hd_alloc_unset(HD_CHUNK),
+                              .decoded = hd_alloc_unset(DECODED_SIZE)};
     if (!window->text || !window->input || !window->decoded)
         return hd_fail_memory(err);
     window->scan = window->limit = window->end = window->text;
@@ -29,7 +29,7 @@ hd_status hd_window_open(hd_window *window, int fd, hd_error **err) {
     return hd_fail_memory(err);
 }
 
-void hd_window_close(hd_window *window) {
+void hd_log_window_close(hd_log_window *window) {
     if (window->file)
         gzclose(window->file);
     hd_free(window->text);
@@ -38,7 +38,7 @@ void hd_window_close(hd_window *window) {
 }
 
 /* Programs and libraries hold the very messages that the rules look for, so they must not pass for logs. */
-static hd_status choose_encoding(hd_window *window, size_t count, hd_error **err) {
+static hd_status choose_encoding(hd_log_window *window, size_t count, hd_error **err) {
     const unsigned char *bytes = window->input;
     if (count >= 4 && memcmp(bytes, "\177ELF", 4) == 0)
         return hd_fail(err, HD_E_FORMAT, "it is a program or a library, not a log; examine it with --binary");
@@ -161,7 +161,7 @@ static bool may_need_cleaning(const unsigned char *text) {
 }
 
 /* Cleans the first `count` bytes, or a few more to finish a sequence, and says how many that was. */
-static size_t clean(hd_window *window, const char *in, size_t count) {
+static size_t clean(hd_log_window *window, const char *in, size_t count) {
     char *out = window->end;
     size_t at = 0;
     while (at < count) {
@@ -189,7 +189,7 @@ static uint64_t count_lines(const char *at, const char *end) {
     return count;
 }
 
-static void slide(hd_window *window) {
+static void slide(hd_log_window *window) {
     ptrdiff_t dropped = hd_max(window->limit - window->text - HD_BEHIND, 0);
     window->lines += count_lines(window->text, window->text + dropped);
     memmove(window->text, window->text + dropped, (size_t)(window->end - window->text - dropped));
@@ -198,7 +198,7 @@ static void slide(hd_window *window) {
     window->end -= dropped;
 }
 
-hd_status hd_window_advance(hd_window *window, hd_error **err) {
+hd_status hd_log_window_advance(hd_log_window *window, hd_error **err) {
     slide(window);
     int code, count = gzread(window->file, window->input, HD_CHUNK), reason = errno;
     gzerror(window->file, &code);
@@ -229,7 +229,7 @@ hd_status hd_window_advance(hd_window *window, hd_error **err) {
     return HD_OK;
 }
 
-uint64_t hd_window_line(const hd_window *window, const char *at) {
+uint64_t hd_log_window_line(const hd_log_window *window, const char *at) {
     return window->lines + count_lines(window->text, at) + 1;
 }
 
@@ -237,7 +237,8 @@ static bool continues_character(char byte) {
     return ((unsigned char)byte & 0xc0) == 0x80;
 }
 
-void hd_window_quote(const hd_window *window, const char *start, const char *end, char *out, size_t size) {
+void hd_log_window_quote(const hd_log_window *window, const char *start, const char *end, char *out,
+                         size_t size) {
     static const char dots[] = "...";
     ptrdiff_t room = (ptrdiff_t)(size - 2 * sizeof dots);
     start = end - start > room ? end - room : start;

@@ -71,8 +71,8 @@ static hd_status join_parts(const hd_record_file *file, int64_t offset, size_t m
     return HD_OK;
 }
 
-static hd_status read_record(const hd_record_file *file, int64_t offset, bool wants_picture, hd_record *record,
-                             hd_error **err) {
+static hd_status read_record(const hd_record_file *file, int64_t offset, bool wants_picture,
+                             hd_packed_record *record, hd_error **err) {
     hd_buffer *bytes = &record->picture;
     size_t size, most = wants_picture ? SIZE_MAX : HEADER, listed = 0;
     for (int pass = 0; pass == 0 || bytes->size < HEADER + WORD * listed; pass++) {
@@ -97,13 +97,13 @@ static hd_status read_record(const hd_record_file *file, int64_t offset, bool wa
     return HD_OK;
 }
 
-hd_status hd_record_read(const hd_record_file *file, int64_t offset, bool wants_picture, hd_record *record,
-                         hd_error **err) {
+hd_status hd_packed_record_read(const hd_record_file *file, int64_t offset, bool wants_picture,
+                                hd_packed_record *record, hd_error **err) {
     hd_status status = read_record(file, offset, wants_picture, record, err);
     return hd_error_within(err, status, "the record at byte %" PRId64, offset);
 }
 
-void hd_record_free(hd_record *record) {
+void hd_packed_record_free(hd_packed_record *record) {
     hd_buffer_free(&record->labels);
     hd_buffer_free(&record->picture);
 }

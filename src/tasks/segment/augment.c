@@ -17,7 +17,7 @@ void hd_sort_floats(float *values, int64_t count) {
 hd_status hd_sort_channels(const hd_tensor *block, hd_tensor **out, hd_error **err) {
     HD_TRY(hd_tensor_convert(block, HD_FLOAT32, out, err));
     float *values = hd_view_data(&(*out)->view);
-    int64_t count = hd_voxel_count(hd_block_size(block));
+    int64_t count = hd_voxel_count(hd_block_dims(block));
     for (int64_t k = 0; k < block->view.type.dims[0]; k++)
         hd_sort_floats(values + k * count, count);
     return HD_OK;
@@ -53,7 +53,7 @@ static float value_at_share(histogram h, double share) {
 }
 
 static histogram histogram_of(const hd_tensor *sorted, int64_t channel) {
-    int64_t count = hd_voxel_count(hd_block_size(sorted));
+    int64_t count = hd_voxel_count(hd_block_dims(sorted));
     return (histogram){(const float *)hd_view_data(&sorted->view) + channel * count, count};
 }
 
@@ -61,7 +61,7 @@ void hd_match_histogram(hd_tensor *window, const hd_tensor *own, const hd_tensor
     float *value = hd_view_data(&window->view);
     for (int64_t k = 0; k < window->view.type.dims[0]; k++) {
         histogram from = histogram_of(own, k), to = histogram_of(other, k);
-        for (float *end = value + hd_voxel_count(hd_block_size(window)); value < end; value++)
+        for (float *end = value + hd_voxel_count(hd_block_dims(window)); value < end; value++)
             *value = value_at_share(to, (double)count_below(from, *value, true) / (double)from.count);
     }
 }
@@ -98,11 +98,11 @@ typedef struct warping {
 
 static void move_voxel(const warping *w, const int64_t index[3], const double shift[3], int64_t at) {
     const hd_view *view = &w->window->view;
-    hd_tap taps[3];
+    hd_grid_tap taps[3];
     for (int i = 0; i < 3; i++)
-        taps[i] = hd_tap_at((double)index[i] + shift[i], view->type.dims[1 + i], view->strides[1 + i]);
-    hd_corners corners;
-    hd_corners_at(&taps[0], &taps[1], &taps[2], &corners);
+        taps[i] = hd_grid_tap_at((double)index[i] + shift[i], view->type.dims[1 + i], view->strides[1 + i]);
+    hd_neighbours corners;
+    hd_neighbours_at(&taps[0], &taps[1], &taps[2], &corners);
     const float *from = hd_view_data(view);
     float *to = hd_view_data(&w->new_window->view);
     for (int64_t k = 0; k < view->type.dims[0]; k++)
@@ -111,7 +111,7 @@ static void move_voxel(const warping *w, const int64_t index[3], const double sh
 }
 
 static hd_status warp_into(const hd_warp *warp, const warping *w, hd_error **err) {
-    const int64_t *size = hd_block_size(w->window), points = warp->mesh + 3;
+    const int64_t *size = hd_block_dims(w->window), points = warp->mesh + 3;
     double *plane = hd_alloc_array((size_t)(3 * points * (points + 1)), sizeof *plane);
     if (!plane)
         return hd_fail_memory(err);

@@ -38,13 +38,13 @@ hd_status hd_grid_turn(const hd_grid *grid, const hd_volume *volume, hd_dtype dt
     return hd_tensor_convert(&(hd_tensor){.view = hd_volume_view(volume, &grid->axes)}, dtype, out, err);
 }
 
-void hd_corners_at(const hd_tap *a, const hd_tap *b, const hd_tap *c, hd_corners *out) {
-    const hd_tap *taps[] = {a, b, c};
+void hd_neighbours_at(const hd_grid_tap *a, const hd_grid_tap *b, const hd_grid_tap *c, hd_neighbours *out) {
+    const hd_grid_tap *taps[] = {a, b, c};
     int count = a->share >= 0 && b->share >= 0 && c->share >= 0;
     out->offsets[0] = a->low + b->low + c->low;
     out->weights[0] = 1;
     for (int axis = 0; axis < 3; axis++) {
-        const hd_tap *tap = taps[axis];
+        const hd_grid_tap *tap = taps[axis];
         if (tap->share <= 0)
             continue;
         for (int i = 0; i < count; i++) {
@@ -57,14 +57,14 @@ void hd_corners_at(const hd_tap *a, const hd_tap *b, const hd_tap *c, hd_corners
     out->count = count;
 }
 
-float hd_interpolate(const hd_corners *corners, const float *values) {
+float hd_interpolate(const hd_neighbours *corners, const float *values) {
     double sum = 0;
     for (int i = 0; i < corners->count; i++)
         sum += corners->weights[i] * values[corners->offsets[i]];
     return (float)sum;
 }
 
-uint16_t hd_vote(const hd_corners *corners, const uint16_t *classes) {
+uint16_t hd_vote(const hd_neighbours *corners, const uint16_t *classes) {
     uint16_t best = 0;
     float most = 0;
     for (int i = 0; i < corners->count && most <= 0.5F; i++) {
@@ -96,10 +96,10 @@ static double place_in_grid(const hd_grid *grid, const struct hd_grid_axis *axis
 typedef struct sampling {
     const hd_view *from;
     hd_view to;
-    hd_tap *taps[3];
+    hd_grid_tap *taps[3];
 } sampling;
 
-static uint16_t likeliest(const hd_corners *corners, const hd_view *probabilities) {
+static uint16_t likeliest(const hd_neighbours *corners, const hd_view *probabilities) {
     const float *values = hd_view_data(probabilities);
     uint16_t best = 0;
     float most = 0;
@@ -121,8 +121,8 @@ static void sample_plane(void *job, int64_t a, int worker) {
     void *to = hd_view_data(&s->to);
     for (int64_t b = 0; b < dims[2]; b++) {
         for (int64_t c = 0; c < dims[3]; c++) {
-            hd_corners corners;
-            hd_corners_at(&s->taps[0][a], &s->taps[1][b], &s->taps[2][c], &corners);
+            hd_neighbours corners;
+            hd_neighbours_at(&s->taps[0][a], &s->taps[1][b], &s->taps[2][c], &corners);
             int64_t at = a * strides[1] + b * strides[2] + c * strides[3];
             if (s->from->type.dtype == HD_UINT16)
                 ((uint16_t *)to)[at] = hd_vote(&corners, from);
@@ -140,14 +140,14 @@ static hd_status sample(const hd_grid *grid, hd_pool *pool, sampling s,
                         double (*place)(const hd_grid *, const struct hd_grid_axis *, int64_t),
                         hd_error **err) {
     const int64_t *size = s.to.type.dims + 1;
-    hd_tap *taps = hd_alloc_array((size_t)(size[0] + size[1] + size[2]), sizeof *taps), *next = taps;
+    hd_grid_tap *taps = hd_alloc_array((size_t)(size[0] + size[1] + size[2]), sizeof *taps), *next = taps;
     if (!taps)
         return hd_fail_memory(err);
     for (int i = 0; i < 3; i++) {
         s.taps[i] = next;
         for (int64_t k = 0; k < size[i]; k++)
-            *next++ =
-                hd_tap_at(place(grid, &grid->along[i], k), s.from->type.dims[1 + i], s.from->strides[1 + i]);
+            *next++ = hd_grid_tap_at(place(grid, &grid->along[i], k), s.from->type.dims[1 + i],
+                                     s.from->strides[1 + i]);
     }
     hd_pool_run(pool, size[0], sample_plane, &s);
     hd_free(taps);

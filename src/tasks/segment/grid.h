@@ -7,7 +7,7 @@
 #include "formats/volume/volume.h"
 #include "tasks/segment/settings.h"
 
-static inline const int64_t *hd_block_size(const hd_tensor *block) {
+static inline const int64_t *hd_block_dims(const hd_tensor *block) {
     return block->view.type.dims + 1;
 }
 
@@ -37,31 +37,31 @@ hd_status hd_grid_restore(const hd_grid *grid, hd_pool *pool, const hd_tensor *p
                           hd_error **err);
 
 /* A place on one axis, between two voxels. */
-typedef struct hd_tap {
+typedef struct hd_grid_tap {
     int64_t low, high; /* offsets in elements */
     double share;      /* of the high one; negative if the place is outside */
-} hd_tap;
+} hd_grid_tap;
 
 /* The edge's value holds for half a voxel beyond its centre. */
-static inline hd_tap hd_tap_at(double place, int64_t size, int64_t stride) {
+static inline hd_grid_tap hd_grid_tap_at(double place, int64_t size, int64_t stride) {
     if (!(place >= -0.5 && place < (double)size - 0.5))
-        return (hd_tap){.share = -1};
+        return (hd_grid_tap){.share = -1};
     int64_t low = (int64_t)place;
     bool between = place > (double)low && low < size - 1;
-    return (hd_tap){low * stride, (low + between) * stride, between ? place - (double)low : 0};
+    return (hd_grid_tap){low * stride, (low + between) * stride, between ? place - (double)low : 0};
 }
 
 /* The voxels around a place that have any weight; none outside. */
-typedef struct hd_corners {
+typedef struct hd_neighbours {
     int count;
     int64_t offsets[8];
     double weights[8];
-} hd_corners;
+} hd_neighbours;
 
-void hd_corners_at(const hd_tap *a, const hd_tap *b, const hd_tap *c, hd_corners *out);
-float hd_interpolate(const hd_corners *corners, const float *values);
+void hd_neighbours_at(const hd_grid_tap *a, const hd_grid_tap *b, const hd_grid_tap *c, hd_neighbours *out);
+float hd_interpolate(const hd_neighbours *corners, const float *values);
 /* The class of the most weight, and the lower of two equals. For two classes this is a cut at one half. */
-uint16_t hd_vote(const hd_corners *corners, const uint16_t *classes);
+uint16_t hd_vote(const hd_neighbours *corners, const uint16_t *classes);
 
 /* Fills `to`, a view of any type and strides, from the block at `start`, with zeros beyond the block. */
 void hd_cut_window(const hd_view *to, const hd_tensor *block, const int64_t start[3]);

@@ -45,7 +45,7 @@ static void standardize(float *values, int64_t count, bool count_zeros, bool kee
 }
 
 static float *channel_of(const hd_tensor *block, int64_t channel) {
-    return (float *)hd_view_data(&block->view) + channel * hd_voxel_count(hd_block_size(block));
+    return (float *)hd_view_data(&block->view) + channel * hd_voxel_count(hd_block_dims(block));
 }
 
 static hd_status prepare_scan(const hd_preparation *how, const hd_context *context, const hd_volume *scan,
@@ -60,7 +60,7 @@ static hd_status prepare_scan(const hd_preparation *how, const hd_context *conte
                        channels, channels == 1 ? "" : "s", how->channels);
     HD_TRY(hd_grid_plan(settings, scan, grid, err));
     HD_TRY(hd_grid_turn(grid, scan, HD_FLOAT32, block, err));
-    for (int64_t k = 0, count = hd_voxel_count(hd_block_size(*block)); k < channels; k++) {
+    for (int64_t k = 0, count = hd_voxel_count(hd_block_dims(*block)); k < channels; k++) {
         lost += clip(channel_of(*block, k), count, settings->clip);
         if (kind == HD_NORMALIZE_RANGE || kind == HD_NORMALIZE_VNET)
             scale_to_unit_range(channel_of(*block, k), count, settings->clip);
@@ -72,7 +72,7 @@ static hd_status prepare_scan(const hd_preparation *how, const hd_context *conte
         hd_warn(context, "%s: %" PRId64 " of its voxels are not finite, and are taken as 0", scan->name, lost);
     HD_TRY(hd_grid_resample(grid, context ? context->pool : NULL, block, err));
     for (int64_t k = 0; kind == HD_NORMALIZE_VNET && k < channels; k++)
-        standardize(channel_of(*block, k), hd_voxel_count(hd_block_size(*block)), false, false);
+        standardize(channel_of(*block, k), hd_voxel_count(hd_block_dims(*block)), false, false);
     return HD_OK;
 }
 

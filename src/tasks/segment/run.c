@@ -16,14 +16,14 @@ typedef struct running {
 } running;
 
 static int64_t windows_along(const running *r, int axis) {
-    int64_t scored = r->how->scored[axis], spare = hd_block_size(r->block)[axis] - scored;
+    int64_t scored = r->how->scored[axis], spare = hd_block_dims(r->block)[axis] - scored;
     int64_t stride = hd_max((int64_t)((double)scored * (1 - r->how->settings.overlap)), 1);
     return spare > 0 ? hd_ceil_div(spare, stride) + 1 : 1;
 }
 
 /* Where the scores of a window begin. They are spread evenly, and a lone window has the scan in its middle. */
 static int64_t window_start(const running *r, int axis, int64_t index) {
-    int64_t spare = hd_block_size(r->block)[axis] - r->how->scored[axis];
+    int64_t spare = hd_block_dims(r->block)[axis] - r->how->scored[axis];
     return spare > 0 ? index * spare / (windows_along(r, axis) - 1) : spare / 2;
 }
 
@@ -46,7 +46,7 @@ static void to_probabilities(const running *r, const float *scores, int64_t chan
 }
 
 static void add_scores(const running *r, const hd_tensor *output, const int64_t start[3]) {
-    const int64_t *scored = r->how->scored, *size = hd_block_size(r->sums), *strides = r->sums->view.strides;
+    const int64_t *scored = r->how->scored, *size = hd_block_dims(r->sums), *strides = r->sums->view.strides;
     const float *scores = hd_view_data(&output->view);
     float *sums = hd_view_data(&r->sums->view);
     int64_t index[3] = {0};
@@ -92,7 +92,7 @@ static hd_status run_window(const running *r, const int64_t index[3], hd_error *
 /* Turns the weighted sums into probabilities. False if one is not finite. */
 static bool normalise(const hd_tensor *sums) {
     float *values = hd_view_data(&sums->view);
-    int64_t classes = sums->view.type.dims[0], count = hd_voxel_count(hd_block_size(sums));
+    int64_t classes = sums->view.type.dims[0], count = hd_voxel_count(hd_block_dims(sums));
     for (int64_t i = 0; i < count; i++) {
         float total = 0;
         for (int64_t k = 0; k < classes; k++)
@@ -107,7 +107,7 @@ static bool normalise(const hd_tensor *sums) {
 
 static hd_status allocate(running *r, hd_error **err) {
     const hd_preparation *how = r->how;
-    const int64_t *size = hd_block_size(r->block), *window = how->settings.size, *scored = how->scored;
+    const int64_t *size = hd_block_dims(r->block), *window = how->settings.size, *scored = how->scored;
     const hd_type *port = &r->segmenter->network->graph->inputs[0].type;
     HD_TRY(hd_tensor_zeros(
         &HD_TYPE(port->dtype, hd_max(port->dims[0], 1), how->channels, window[0], window[1], window[2]),

@@ -99,7 +99,7 @@ static void place_window(const windows *w, const scan_entry *entry, const hd_ten
         !variation.augment || hd_random_uniform(variation.key, DRAW_FOREGROUND) < w->how.settings.foreground;
     int64_t centre = aimed ? draw_foreground(w, entry, classes, variation.key) : -1;
     for (int i = 0; i < 3; i++) {
-        int64_t size = hd_block_size(classes)[i], scored = w->how.scored[i];
+        int64_t size = hd_block_dims(classes)[i], scored = w->how.scored[i];
         int64_t low = hd_min(size - scored, 0), high = hd_max(size - scored, 0), start = (size - scored) / 2;
         if (centre >= 0 && high > 0)
             start = hd_min(hd_max(centre / classes->view.strides[1 + i] % size - scored / 2, low), high);
