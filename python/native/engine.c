@@ -1,173 +1,16 @@
-/* The context, each thread's tape, errors, and how Python's threads take turns with the library. */
+/* The context, each thread's tape and modes, and the library's settings. */
 #include "native.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 
 static hd_context *context;
 static uint32_t wanted_threads;
 static pthread_key_t thread_key;
 static _Thread_local hp_thread *this_thread;
 
-/* The thread in a long call holds the gate. `busy` says so, and is read and written under the GIL. */
-static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
-static bool busy;
-static _Atomic(hp_chore *) chores;
-
-static void take_gate(void) {
-    if (pthread_mutex_trylock(&gate) == 0)
-        return;
-    PyThreadState *state = PyEval_SaveThread();
-    pthread_mutex_lock(&gate);
-    PyEval_RestoreThread(state);
-}
-
-void hp_wait(void) {
-    if (!busy)
-        return;
-    take_gate();
-    pthread_mutex_unlock(&gate);
-}
-
-void hp_begin_long(hp_thread *thread) {
-    take_gate();
-    busy = true;
-    thread->parked = PyEval_SaveThread();
-}
-
-void hp_end_long(hp_thread *thread) {
-    PyEval_RestoreThread(thread->parked);
-    thread->parked = NULL;
-    busy = false;
-    pthread_mutex_unlock(&gate);
-}
-
-static void open_gate_in_child(void) {
-    gate = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    busy = false;
-}
-
-void hp_let_go(void *held) {
-    hp_chore *chore = held;
-    chore->next = atomic_load(&chores);
-    while (!atomic_compare_exchange_weak(&chores, &chore->next, chore))
-        continue;
-}
-
-static hp_chore *make_chore(void (*run)(void *item), void *item) {
-    hp_chore *chore = malloc(sizeof *chore);
-    if (chore)
-        *chore = (hp_chore){NULL, run, item};
-    return chore;
-}
-
-static void release_object(void *object) {
-    Py_DECREF((PyObject *)object);
-}
-
-hp_chore *hp_hold(PyObject *object) {
-    hp_chore *held = make_chore(release_object, object);
-    if (!held)
-        return (hp_chore *)PyErr_NoMemory();
-    Py_INCREF(object);
-    return held;
-}
-
-void hp_release(void (*run)(void *item), void *item) {
-    hp_chore *later = busy ? make_chore(run, item) : NULL;
-    if (later) {
-        hp_let_go(later);
-        return;
-    }
-    hp_wait();
-    run(item);
-}
-
-static void release_variable(void *variable) {
-    hd_variable_release(variable);
-}
-
-void hp_release_variable(hd_variable *variable) {
-    if (variable)
-        hp_release(release_variable, variable);
-}
-
-void hp_do_chores(void) {
-    static _Thread_local bool is_at_it; /* or a long chain of objects would be freed by recursion */
-    if (!atomic_load_explicit(&chores, memory_order_relaxed) || busy || is_at_it)
-        return;
-    is_at_it = true;
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    hp_chore *list;
-    while (!busy && (list = atomic_exchange(&chores, NULL)))
-        while (list) {
-            hp_chore chore = *list;
-            free(list);
-            hp_release(chore.run, chore.item);
-            list = chore.next;
-        }
-    PyErr_Restore(type, value, traceback);
-    is_at_it = false;
-}
-
-/* Calls a function of hardy._errors. */
-static PyObject *ask_errors(const char *function, hd_status status, const char *message, PyObject *inputs) {
-    PyObject *errors = PyImport_ImportModule("hardy._errors");
-    PyObject *text = errors ? PyUnicode_DecodeUTF8(message, (Py_ssize_t)strlen(message), "replace") : NULL;
-    PyObject *answer = text ? PyObject_CallMethod(errors, function, "iOO", status, text, inputs) : NULL;
-    Py_XDECREF(text);
-    Py_XDECREF(errors);
-    return answer;
-}
-
-static void raise_about(hd_status status, hd_error *error, PyObject *inputs) {
-    PyObject *exception = NULL;
-    if (!PyErr_Occurred())
-        exception = ask_errors("exception_for", status, error ? hd_error_message(error) : "out of memory",
-                               inputs ? inputs : Py_None);
-    if (exception)
-        PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
-    Py_XDECREF(exception);
-    hd_error_release(error);
-}
-
-PyObject *hp_raise(hd_status status, hd_error *error) {
-    raise_about(status, error, NULL);
-    return NULL;
-}
-
-int hp_check(hp_thread *thread, PyObject *inputs) {
-    if (hd_tape_status(thread->tape) == HD_OK)
-        return 0;
-    hd_error *error = NULL;
-    hd_status status = hd_tape_check(thread->tape, &error);
-    raise_about(status, error, inputs);
-    return -1;
-}
-
-static void give_warning(void *message) {
-    PyObject *answer = ask_errors("warn", HD_OK, message, Py_None);
-    if (!answer)
-        PyErr_WriteUnraisable(NULL);
-    Py_XDECREF(answer);
-    free(message);
-}
-
-/* Any thread may call it, with or without the GIL. */
-static void queue_warning(void *user, const char *message) {
-    (void)user;
-    char *copy = strdup(message);
-    hp_chore *chore = copy ? make_chore(give_warning, copy) : NULL;
-    if (chore)
-        hp_let_go(chore);
-    else
-        free(copy);
-}
-
 hd_context *hp_open_context(const char *device) {
     hd_context_options options = {sizeof options, .threads = wanted_threads, .device = device,
-                                  .on_warning = queue_warning};
+                                  .on_warning = hp_queue_warning};
     hd_context *opened;
     hd_error *error = NULL;
     hd_status status = hd_context_create(&options, &opened, &error);
@@ -188,9 +31,7 @@ static void forget_thread(void *item) {
 }
 
 static void end_thread(void *thread) {
-    hp_chore *chore = make_chore(forget_thread, thread);
-    if (chore)
-        hp_let_go(chore);
+    hp_defer(forget_thread, thread);
 }
 
 static int global_modes[3] = {1, 1, 0}; /* global_config's */
@@ -341,7 +182,7 @@ int hp_add_engine(PyObject *module) {
         {"describe", describe, METH_NOARGS, "The number of threads and the instruction set."},
         {0}};
     if (pthread_key_create(&thread_key, end_thread) != 0 ||
-        pthread_atfork(NULL, NULL, open_gate_in_child) != 0) {
+        pthread_atfork(NULL, NULL, hp_open_gate_in_child) != 0) {
         PyErr_NoMemory();
         return -1;
     }

@@ -10,13 +10,6 @@ typedef struct model_object {
 
 static PyTypeObject model_type;
 
-PyObject *hp_outcome(hd_status status, hd_error *error) {
-    hp_do_chores();
-    if (status != HD_OK || PyErr_Occurred())
-        return hp_raise(status, error);
-    Py_RETURN_NONE;
-}
-
 const char **hp_texts_of(PyObject *tuple) {
     const char **texts = PyMem_Calloc((size_t)PyTuple_GET_SIZE(tuple), sizeof *texts);
     if (!texts)

@@ -19,7 +19,7 @@
 /* For a PyMethodDef whose function takes more than two arguments. */
 #define HP_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
-/* engine.c: the context, each thread's tape, and the taking of turns. */
+/* engine.c: the context, and each thread's tape. */
 
 typedef struct hp_thread {
     hd_tape *tape;
@@ -40,10 +40,18 @@ hp_thread *hp_this_thread(void);
 /* Gives the tape the thread's mode. */
 void hp_set_mode(hp_thread *thread, bool records);
 
+/* errors.c */
+
 /* Takes the error, and gives NULL. An exception that is set already, as by a callback, stands. */
 PyObject *hp_raise(hd_status status, hd_error *error);
+/* None for HD_OK, and else as hp_raise. It passes on the library's warnings. */
+PyObject *hp_outcome(hd_status status, hd_error *error);
 /* Raises the tape's error, if it has one. `inputs` is NULL, or a tuple of what the message should describe. */
 int hp_check(hp_thread *thread, PyObject *inputs);
+/* A context's on_warning. Any thread may call it, with or without the GIL. */
+void hp_queue_warning(void *user, const char *message);
+
+/* turns.c */
 
 /* Python's threads share variables freely, so they take turns: one that holds the GIL may use or change them
  * once hp_wait has returned, and until it next runs Python code or allocates an object. Between hp_begin_long
@@ -51,6 +59,8 @@ int hp_check(hp_thread *thread, PyObject *inputs);
 void hp_wait(void);
 void hp_begin_long(hp_thread *thread);
 void hp_end_long(hp_thread *thread);
+/* After a fork, which takes no other thread along. */
+void hp_open_gate_in_child(void);
 
 /* Releases that must wait for a turn, or for the GIL. */
 typedef struct hp_chore {
@@ -62,6 +72,8 @@ typedef struct hp_chore {
 /* Runs it now if it is this thread's turn, and else later. */
 void hp_release(void (*run)(void *item), void *item);
 void hp_release_variable(hd_variable *variable);
+/* Always later. It needs no GIL, and gives false with no exception if memory ran out. */
+bool hp_defer(void (*run)(void *item), void *item);
 /* A reference to an object for the library to hold. hp_let_go, its on_release, needs no GIL. */
 hp_chore *hp_hold(PyObject *object);
 void hp_let_go(void *held);
@@ -161,8 +173,6 @@ PyObject *hp_model_new(hd_model *model, PyObject *owner);
 PyObject *hp_items_of(const hd_bundle *bundle);
 /* The UTF-8 of each string of a tuple, borrowed from it, in a list for PyMem_Free. */
 const char **hp_texts_of(PyObject *tuple);
-/* None for HD_OK, and else as hp_raise. It passes on the library's warnings. */
-PyObject *hp_outcome(hd_status status, hd_error *error);
 
 /* files.c */
 
