@@ -191,17 +191,20 @@ static void simulate(void) {
     catch_interrupts();
     hd_error *problem = NULL;
     hd_status status = HD_OK;
+    bool is_saved = true;
     for (int64_t done; status == HD_OK && (done = describe().steps) < total;) {
         int64_t due = every - done % every;
         status = hd_sim_run(running, due < total - done ? due : total - done, &options, &problem);
         if (flags.checkpoint.given && (status == HD_OK || status == HD_E_CANCELLED))
-            attempt(hd_sim_save(running, flags.checkpoint.text, ERR), "the checkpoint is not saved");
+            is_saved = attempt(hd_sim_save(running, flags.checkpoint.text, ERR), "the checkpoint is not saved");
     }
     end_progress();
     if (status == HD_OK || status == HD_E_CANCELLED || status == HD_E_NUMERIC) {
         leave_ranks();
         check(hd_sim_finish(running, ERR));
     }
+    if (!is_saved && (status == HD_OK || status == HD_E_CANCELLED))
+        fail("%s does not hold the last step, %" PRId64, flags.checkpoint.text, describe().steps);
     if (status == HD_OK)
         return;
     if (flags.out.given && (status == HD_E_CANCELLED || status == HD_E_NUMERIC))

@@ -3,15 +3,19 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/limit.h"
 #include "base/memory.h"
+
+enum { MOST_WRITERS = 10000 }; /* of one file at once */
+
+static _Thread_local hd_output_group *open_group;
 
 static hd_status fail_system(hd_error **err, const char *path, const char *action, int code) {
     const char *remedy = "";
@@ -24,6 +28,10 @@ static hd_status fail_system(hd_error **err, const char *path, const char *actio
     else if (code == ENOSPC || code == EDQUOT)
         remedy = "; free some space";
     return hd_fail(err, HD_E_IO, "%s: cannot %s: %s%s", path, action, strerror(code), remedy);
+}
+
+hd_status hd_fail_to_write(hd_error **err, const char *path, int code) {
+    return fail_system(err, path, "write", code);
 }
 
 bool hd_is_folder(const char *path) {
@@ -79,19 +87,47 @@ hd_status hd_file_read(const char *path, hd_buffer *contents, hd_error **err) {
     return status;
 }
 
+static bool bears_name(int descriptor, const char *name) {
+    struct stat opened, named;
+    return fstat(descriptor, &opened) == 0 && lstat(name, &named) == 0 && opened.st_dev == named.st_dev &&
+           opened.st_ino == named.st_ino;
+}
+
+static void remove_if_abandoned(const char *name) {
+    int descriptor = open(name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (descriptor < 0)
+        return;
+    if (flock(descriptor, LOCK_EX | LOCK_NB) == 0 && bears_name(descriptor, name))
+        unlink(name);
+    close(descriptor);
+}
+
+/* As open. EEXIST means that another writer has the name. A file system without locks is no error. */
+static int create_locked(const char *name) {
+    remove_if_abandoned(name);
+    int descriptor = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (descriptor < 0)
+        return -1;
+    /* Until it is locked, another writer may take it for abandoned. */
+    if ((flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) && bears_name(descriptor, name))
+        return descriptor;
+    close(descriptor);
+    errno = EEXIST;
+    return -1;
+}
+
 static hd_status open_temporary(hd_output *output, const struct stat *old, hd_error **err) {
-    static atomic_uint serial;
     hd_buffer name = {0};
-    int descriptor;
+    int descriptor, slot = 0;
     do {
         name.size = 0;
-        hd_buffer_printf(&name, "%s.%ld-%u.tmp", output->target, (long)getpid(), serial++);
+        hd_buffer_printf(&name, "%s.hardy-%d.tmp", output->target, slot++);
         if (name.failed) {
             hd_buffer_free(&name);
             return hd_fail_memory(err);
         }
-        descriptor = open(name.data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    } while (descriptor < 0 && errno == EEXIST);
+        descriptor = create_locked(name.data);
+    } while (descriptor < 0 && errno == EEXIST && slot < MOST_WRITERS);
     if (descriptor < 0) {
         int code = errno;
         hd_buffer_free(&name);
@@ -100,9 +136,10 @@ static hd_status open_temporary(hd_output *output, const struct stat *old, hd_er
     output->temporary = name.data;
     if (old)
         fchmod(descriptor, old->st_mode & 0777);
-    output->stream = fdopen(descriptor, "wb");
+    output->stream = fdopen(descriptor, "w+b");
     if (output->stream)
         return HD_OK;
+    unlink(name.data);
     close(descriptor);
     return hd_fail_memory(err);
 }
@@ -135,6 +172,10 @@ hd_status hd_output_open(hd_output *output, const char *path, hd_error **err) {
     return status;
 }
 
+void hd_output_set_locked(const hd_output *output, bool locked) {
+    flock(fileno(output->stream), locked ? LOCK_EX | LOCK_NB : LOCK_UN);
+}
+
 /* Makes the rename itself last through a power cut. Some file systems cannot, which is no error. */
 static void sync_folder_of(char *path) {
     char *slash = strrchr(path, '/');
@@ -147,37 +188,83 @@ static void sync_folder_of(char *path) {
     }
 }
 
-hd_status hd_output_commit(hd_output *output, hd_error **err) {
-    int code = 0;
+static hd_status sync_output(const hd_output *output, hd_error **err) {
     if (fflush(output->stream) != 0 || ferror(output->stream) ||
         (output->temporary && fsync(fileno(output->stream)) != 0))
-        code = errno ? errno : EIO;
-    if (fclose(output->stream) != 0 && code == 0)
-        code = errno;
-    output->stream = NULL;
-    if (code == 0 && output->temporary) {
-        if (rename(output->temporary, output->target) == 0) {
-            sync_folder_of(output->temporary);
-            hd_free(output->temporary);
-            output->temporary = NULL;
-        } else {
-            code = errno;
-        }
+        return hd_fail_to_write(err, output->path, errno ? errno : EIO);
+    return HD_OK;
+}
+
+/* The lock is still held, or the name might be another writer's by now. */
+static hd_status take_place(hd_output *output, hd_error **err) {
+    if (!output->temporary)
+        return HD_OK;
+    if (!bears_name(fileno(output->stream), output->temporary))
+        return hd_fail(err, HD_E_IO, "%s: cannot write: another program has removed %s; save it again",
+                       output->path, output->temporary);
+    if (rename(output->temporary, output->target) != 0)
+        return hd_fail_to_write(err, output->path, errno);
+    hd_free(output->temporary);
+    output->temporary = NULL;
+    return HD_OK;
+}
+
+/* Nothing slow comes between the renames, so that a kill can hardly part the files. */
+static hd_status finish_all(hd_output outputs[], size_t count, hd_status status, hd_error **err) {
+    for (size_t i = 0; i < count && status == HD_OK; i++)
+        status = take_place(&outputs[i], err);
+    for (size_t i = 0; i < count; i++) {
+        if (status == HD_OK)
+            sync_folder_of(outputs[i].target);
+        hd_output_discard(&outputs[i]);
     }
-    hd_status status = code ? fail_system(err, output->path, "write", code) : HD_OK;
-    hd_output_discard(output);
     return status;
 }
 
+hd_status hd_output_commit(hd_output *output, hd_error **err) {
+    hd_output_group *group = open_group;
+    hd_status status = sync_output(output, err);
+    if (status == HD_OK && group && !HD_RESERVE(group->waiting, group->capacity, group->count + 1))
+        status = hd_fail_memory(err);
+    if (status != HD_OK || !group)
+        return finish_all(output, 1, status, err);
+    group->waiting[group->count++] = *output;
+    *output = (hd_output){0};
+    return HD_OK;
+}
+
 void hd_output_discard(hd_output *output) {
+    if (output->stream && output->temporary && bears_name(fileno(output->stream), output->temporary))
+        unlink(output->temporary);
     if (output->stream)
         fclose(output->stream);
-    if (output->temporary)
-        unlink(output->temporary);
     hd_free(output->temporary);
     hd_free(output->target);
     hd_free(output->path);
     *output = (hd_output){0};
+}
+
+void hd_output_group_begin(hd_output_group *group) {
+    *group = (hd_output_group){.outer = open_group};
+    open_group = group;
+}
+
+hd_status hd_output_group_end(hd_output_group *group, hd_status status, hd_error **err) {
+    open_group = group->outer;
+    status = finish_all(group->waiting, group->count, status, err);
+    hd_free(group->waiting);
+    return status;
+}
+
+hd_status hd_spool_open(const char *path, FILE **out, hd_error **err) {
+    hd_output output = {.path = hd_strdup(path), .target = hd_strdup(path)};
+    hd_status status = output.path && output.target ? open_temporary(&output, NULL, err) : hd_fail_memory(err);
+    if (status == HD_OK)
+        unlink(output.temporary);
+    *out = output.stream;
+    output.stream = NULL;
+    hd_output_discard(&output);
+    return status;
 }
 
 hd_status hd_file_write(const char *path, const void *bytes, size_t count, hd_error **err) {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/options.h"
 #include "compat/solver_state.h"
 #include "formats/hdf5/hdf5.h"
@@ -276,8 +277,11 @@ static hd_status write_snapshot(hd_solver *solver, const char *weights, const ch
 hd_status hd_solver_snapshot(hd_solver *solver, hd_error **err) {
     HD_REQUIRE(solver, err);
     hd_buffer weights = snapshot_path(solver, "caffemodel"), state = snapshot_path(solver, "solverstate");
+    hd_output_group pair;
+    hd_output_group_begin(&pair);
     hd_status status = weights.failed || state.failed ? hd_fail_memory(err)
                                                       : write_snapshot(solver, weights.data, state.data, err);
+    status = hd_output_group_end(&pair, status, err);
     hd_buffer_free(&weights);
     hd_buffer_free(status == HD_OK ? &solver->snapshot : &state);
     if (status == HD_OK) {

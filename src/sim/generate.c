@@ -226,10 +226,13 @@ hd_status hd_sim_generate(const char *name, uint32_t seed, const char *lpu_path,
     hd_status status = g.text.failed                   ? hd_fail_memory(err)
                        : hd_ends_with(lpu_path, ".gz") ? hd_deflate(&g.text, true, err)
                                                        : HD_OK;
+    hd_output_group pair;
+    hd_output_group_begin(&pair);
     if (status == HD_OK && input_path)
         status = save_input(g.starts[LOCAL], input_path, err);
     if (status == HD_OK)
         status = hd_file_write(lpu_path, g.text.data, g.text.size, err);
+    status = hd_output_group_end(&pair, status, err);
     hd_buffer_free(&g.text);
     return status;
 }

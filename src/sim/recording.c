@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
+#include "base/file.h"
 #include "base/options.h"
 #include "formats/hdf5/hdf5.h"
 #include "formats/npy/npy.h"
@@ -134,7 +134,7 @@ static hd_status flush(const hd_sim_recording *r, stream *s, hd_error **err) {
         return hd_hdf5_append(s->file, s->name, &added, s->chunk, s->chunk_rows, s->sparse, err);
     if (fwrite(s->chunk, row_bytes(s), (size_t)rows, s->spool) == (size_t)rows)
         return HD_OK;
-    return hd_fail(err, HD_E_IO, "%s: cannot write: %s", r->path, strerror(errno));
+    return hd_fail_to_write(err, r->path, errno);
 }
 
 /* Gives the next row: a copy of `from`, or zeros. */
@@ -154,19 +154,9 @@ static hd_status open_stream(hd_sim_recording *r, hd_hdf5 *file, const char *nam
     *s = (stream){name, type, sparse, .file = file};
     s->chunk_rows = hd_min(hd_max(CHUNK_BYTES / (int64_t)row_bytes(s), 1), MOST_CHUNK_ROWS);
     s->chunk = hd_arena_alloc(&r->arena, (size_t)s->chunk_rows, row_bytes(s));
-    char *spool = format_text(r, "%s.XXXXXX", r->path);
-    if (!name || !s->chunk || !spool)
+    if (!name || !s->chunk)
         return hd_fail_memory(err);
-    if (file)
-        return HD_OK;
-    int descriptor = mkstemp(spool); /* beside the result, since a temporary folder may be small */
-    if (descriptor < 0)
-        return hd_fail(err, HD_E_IO, "%s: cannot write: %s", r->path, strerror(errno));
-    unlink(spool);
-    if ((s->spool = fdopen(descriptor, "w+b")))
-        return HD_OK;
-    close(descriptor);
-    return hd_fail_memory(err);
+    return file ? HD_OK : hd_spool_open(r->path, &s->spool, err);
 }
 
 static hd_status write_metadata(const hd_sim *sim, hd_hdf5 *file, hd_error **err) {
@@ -380,6 +370,18 @@ static hd_status save_npz(const hd_sim *sim, hd_sim_recording *r, hd_error **err
     return hd_npz_save_spooled(arrays, r->stream_count, r->path, err);
 }
 
+static hd_status save_hdf5(const hd_sim *sim, hd_sim_recording *r, hd_error **err) {
+    for (size_t i = 0; i < r->stream_count; i++)
+        HD_TRY(flush(r, &r->streams[i], err));
+    for (size_t i = 0; i < r->file_count; i++) {
+        if (hd_hdf5_has(r->files[i].file, "metadata"))
+            HD_TRY(hd_hdf5_annotate(r->files[i].file, "metadata", "start_time", NULL, HD_FLOAT64,
+                                    (double)r->first_step * sim->dt, err));
+        HD_TRY(hd_hdf5_commit(r->files[i].file, err));
+    }
+    return HD_OK;
+}
+
 hd_status hd_sim_finish(hd_sim *sim, hd_error **err) {
     HD_TRY(hd_sim_start(sim, err));
     hd_sim_recording *r = sim->recording;
@@ -391,13 +393,7 @@ hd_status hd_sim_finish(hd_sim *sim, hd_error **err) {
     r->first_step = r->first_step < 0 ? sim->engine->step : r->first_step;
     if (!r->is_hdf5)
         return save_npz(sim, r, err);
-    for (size_t i = 0; i < r->stream_count; i++)
-        HD_TRY(flush(r, &r->streams[i], err));
-    for (size_t i = 0; i < r->file_count; i++) {
-        if (hd_hdf5_has(r->files[i].file, "metadata"))
-            HD_TRY(hd_hdf5_annotate(r->files[i].file, "metadata", "start_time", NULL, HD_FLOAT64,
-                                    (double)r->first_step * sim->dt, err));
-        HD_TRY(hd_hdf5_commit(r->files[i].file, err));
-    }
-    return HD_OK;
+    hd_output_group files;
+    hd_output_group_begin(&files);
+    return hd_output_group_end(&files, save_hdf5(sim, r, err), err);
 }

@@ -55,6 +55,36 @@ static void a_write_that_fails_keeps_the_old_file(void **state) {
     assert_int_equal(files_in("full"), 1);
 }
 
+static void only_an_abandoned_temporary_is_removed(void **state) {
+    (void)state;
+    const char *path = scratch_path("killed/model");
+    scratch_text("killed/model.hardy-0.tmp", "half of a mod");
+    hd_output slow;
+    assert_ok(hd_output_open(&slow, path, ERR));
+    assert_int_equal(files_in("killed"), 1);
+    fputs("slow", slow.stream);
+    assert_ok(hd_file_write(path, "quick", 5, ERR));
+    assert_holds(path, "quick");
+    assert_ok(hd_output_commit(&slow, ERR));
+    assert_holds(path, "slow");
+    assert_int_equal(files_in("killed"), 1);
+}
+
+/* As where the machines that share a folder do not share their locks. */
+static void the_temporary_of_another_never_takes_the_place(void **state) {
+    (void)state;
+    const char *path = scratch_text("shared/model", "old");
+    hd_output first, second;
+    assert_ok(hd_output_open(&first, path, ERR));
+    hd_output_set_locked(&first, false);
+    assert_ok(hd_output_open(&second, path, ERR));
+    assert_refused(hd_output_commit(&first, ERR), HD_E_IO, "another program has removed");
+    assert_holds(path, "old");
+    fputs("new", second.stream);
+    assert_ok(hd_output_commit(&second, ERR));
+    assert_holds(path, "new");
+}
+
 static void links_and_permissions_survive(void **state) {
     (void)state;
     const char *target = scratch_text("link/target", "old"), *link = scratch_path("link/link");
@@ -95,6 +125,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(a_file_is_replaced_only_on_commit),
         TEST(a_write_that_fails_keeps_the_old_file),
+        TEST(only_an_abandoned_temporary_is_removed),
+        TEST(the_temporary_of_another_never_takes_the_place),
         TEST(links_and_permissions_survive),
         TEST(what_is_no_file_is_named),
         TEST(running_out_of_memory_leaves_no_temporary),

@@ -1,6 +1,9 @@
 #include "formats/hdf5/hdf5.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -43,6 +46,24 @@ static void load_module(void) {
         hd_hdf5_module = dlopen(HD_HDF5_LIBRARY, RTLD_NOW | RTLD_LOCAL);
     if (hd_hdf5_module && H5(H5open)() < 0)
         hd_hdf5_module = NULL;
+}
+
+enum { RECORD_ROOM = 64 << 10 };
+
+static hd_status reserve(const hd_output *output, hsize_t from, size_t bytes, hd_error **err) {
+    int code;
+    while ((code = posix_fallocate(fileno(output->stream), (off_t)from, (off_t)(bytes + RECORD_ROOM))) == EINTR)
+        continue;
+    bool is_full = code == ENOSPC || code == EDQUOT || code == EFBIG; /* some file systems cannot reserve */
+    return is_full ? hd_fail_to_write(err, output->path, code) : HD_OK;
+}
+
+hd_status hd_hdf5_make_room(const hd_hdf5 *file, size_t bytes, hd_error **err) {
+    hsize_t size;
+    if (!file->output.stream)
+        return HD_OK;
+    return H5(H5Fget_filesize)(file->id, &size) < 0 ? refuse_full(file, err)
+                                                    : reserve(&file->output, size, bytes, err);
 }
 
 static hd_status begin(const char *path, bool is_new, const char *on_disk, hd_hdf5 **out, hd_error **err) {
@@ -103,8 +124,13 @@ hd_status hd_hdf5_create_on_disk(const char *path, hd_hdf5 **out, hd_error **err
     *out = NULL;
     hd_output output;
     HD_TRY(hd_output_open(&output, path, err));
-    hd_status status = output.temporary ? begin(path, true, output.temporary, out, err)
+    hd_status status = output.temporary ? reserve(&output, 0, 0, err)
                                         : hd_fail(err, HD_E_IO, "%s: HDF5 needs an ordinary file", path);
+    if (status == HD_OK) {
+        hd_output_set_locked(&output, false);
+        status = begin(path, true, output.temporary, out, err);
+        hd_output_set_locked(&output, true);
+    }
     if (status == HD_OK)
         (*out)->output = output;
     else
@@ -114,10 +140,15 @@ hd_status hd_hdf5_create_on_disk(const char *path, hd_hdf5 **out, hd_error **err
 
 static hd_status commit_on_disk(hd_hdf5 *file, hd_error **err) {
     visit v = enter();
-    bool closed = H5(H5Fclose)(file->id) >= 0;
+    hsize_t size = 0;
+    bool is_whole = H5(H5Fflush)(file->id, H5F_SCOPE_GLOBAL) >= 0 && H5(H5Fget_filesize)(file->id, &size) >= 0;
+    is_whole &= H5(H5Fclose)(file->id) >= 0;
     file->id = -1;
     leave(&v, HD_OK);
-    return closed ? hd_output_commit(&file->output, err) : refuse_full(file, err);
+    hd_output_set_locked(&file->output, true);
+    if (is_whole && ftruncate(fileno(file->output.stream), (off_t)size) != 0)
+        return hd_fail_to_write(err, file->path, errno);
+    return is_whole ? hd_output_commit(&file->output, err) : refuse_full(file, err);
 }
 
 hd_status hd_hdf5_commit(hd_hdf5 *file, hd_error **err) {

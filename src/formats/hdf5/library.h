@@ -63,6 +63,10 @@ static inline hd_status leave(visit *v, hd_status status) {
     return status;
 }
 
+/* The library does not recover from a write that fails, so a file on disk gets its room before each change: for
+ * so many bytes, and for the library's own records. Call it during a visit. */
+hd_status hd_hdf5_make_room(const hd_hdf5 *file, size_t bytes, hd_error **err);
+
 static inline hd_status refuse_full(const hd_hdf5 *file, hd_error **err) {
     return hd_fail(err, HD_E_IO, "%s: cannot write; is the disk full?", file->path);
 }

@@ -12,6 +12,9 @@ static hd_status written(const hd_hdf5 *file, const char *name, bool well, hd_er
 
 hd_status hd_hdf5_add_group(hd_hdf5 *file, const char *name, hd_error **err) {
     visit v = enter();
+    hd_status status = hd_hdf5_make_room(file, 0, err);
+    if (status != HD_OK)
+        return leave(&v, status);
     bool well = held(&v, H5(H5Gopen2)(file->id, name, H5P_DEFAULT)) >= 0 ||
                 held(&v, H5(H5Gcreate2)(file->id, name, file->with_groups, H5P_DEFAULT, H5P_DEFAULT)) >= 0;
     return leave(&v, written(file, name, well, err));
@@ -19,6 +22,8 @@ hd_status hd_hdf5_add_group(hd_hdf5 *file, const char *name, hd_error **err) {
 
 static hd_status write_dataset(visit *v, const hd_hdf5 *file, const char *name, hid_t type, hid_t space,
                                const void *elements, hd_error **err) {
+    HD_TRY(
+        hd_hdf5_make_room(file, (size_t)H5(H5Sget_simple_extent_npoints)(space) * H5(H5Tget_size)(type), err));
     hid_t dataset =
         held(v, H5(H5Dcreate2)(file->id, name, type, space, file->with_groups, H5P_DEFAULT, H5P_DEFAULT));
     return written(file, name, H5(H5Dwrite)(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, elements) >= 0, err);
@@ -75,6 +80,9 @@ hd_status hd_hdf5_write_texts(hd_hdf5 *file, const char *name, const char *texts
 hd_status hd_hdf5_annotate(hd_hdf5 *file, const char *name, const char *key, const char *text, hd_dtype dtype,
                            double number, hd_error **err) {
     visit v = enter();
+    hd_status status = hd_hdf5_make_room(file, text ? strlen(text) : 0, err);
+    if (status != HD_OK)
+        return leave(&v, status);
     hid_t type = text ? text_type(&v, strlen(text) + !*text) : native_type(dtype),
           space = held(&v, H5(H5Screate)(H5S_SCALAR));
     hid_t attribute = held(
@@ -101,7 +109,13 @@ static hid_t create_growing(visit *v, const hd_hdf5 *file, const char *name, con
 
 hd_status hd_hdf5_append(hd_hdf5 *file, const char *name, const hd_type *rows, const void *elements,
                          int64_t chunk_rows, bool sparse, hd_error **err) {
+    /* Chunks are stored whole, the rows may begin within one, and deflating may lengthen them. */
+    hd_type chunks = *rows;
+    chunks.dims[0] = hd_round_up(rows->dims[0], chunk_rows) + chunk_rows;
     visit v = enter();
+    hd_status status = hd_hdf5_make_room(file, hd_type_bytes(&chunks) + hd_type_bytes(&chunks) / 64, err);
+    if (status != HD_OK)
+        return leave(&v, status);
     hid_t dataset = held(&v, H5(H5Dopen2)(file->id, name, H5P_DEFAULT));
     dataset = dataset >= 0 ? dataset : create_growing(&v, file, name, rows, chunk_rows, sparse);
     hsize_t added[HD_MAX_RANK], sizes[H5S_MAX_RANK] = {0}, start[HD_MAX_RANK] = {0};

@@ -119,34 +119,40 @@ void hd_lmdb_rewind(hd_lmdb_reader *reader) {
 enum { TRANSACTION_BYTES = 1 << 25, RECORD_OVERHEAD = 1 << 10 };
 
 struct hd_lmdb_writer {
-    hd_buffer path, folder, file; /* the last two are temporary */
+    hd_buffer path;
+    hd_output output; /* it becomes the data.mdb of a new folder */
     MDB_env *env;
     MDB_txn *transaction;
     MDB_dbi table;
     size_t written, waiting; /* bytes, in all and in this transaction */
 };
 
+/* The library reports a write that was cut short as EIO or ENOSPC, so one more write finds the true reason. */
+static hd_status fail_writing(const hd_lmdb_writer *writer, int code, hd_error **err) {
+    static const char page[4096];
+    FILE *stream = writer->output.stream;
+    if ((code == EIO || code == ENOSPC) && fseeko(stream, 0, SEEK_END) == 0 &&
+        (fwrite(page, sizeof page, 1, stream) != 1 || fflush(stream) != 0))
+        code = errno;
+    return code > 0 && code != ENOMEM ? hd_fail_to_write(err, writer->path.data, code)
+                                      : fail_code(writer->path.data, "write", code, err);
+}
+
 static hd_status start_writing(hd_lmdb_writer *writer, const char *path, hd_error **err) {
     size_t length = strlen(path);
     while (length > 1 && path[length - 1] == '/')
         length--;
     hd_buffer_append(&writer->path, path, length);
-    hd_buffer_printf(&writer->folder, "%s.%ld.tmp", hd_buffer_text(&writer->path), (long)getpid());
-    if (writer->path.failed || writer->folder.failed)
+    if (writer->path.failed)
         return hd_fail_memory(err);
     struct stat about;
     if (lstat(writer->path.data, &about) == 0)
         return hd_fail(err, HD_E_IO, "%s: it exists already; remove it, or choose another name", path);
-    if (mkdir(writer->folder.data, 0777) != 0)
-        return fail_code(path, "write", errno, err);
-    hd_buffer_printf(&writer->file, "%s/data.mdb", writer->folder.data);
-    if (writer->file.failed) {
-        rmdir(writer->folder.data);
-        return hd_fail_memory(err);
-    }
+    HD_TRY(hd_output_open(&writer->output, writer->path.data, err));
+    unsigned flags = MDB_NOSUBDIR | MDB_NOLOCK | MDB_NOSYNC;
     int code = mdb_env_create(&writer->env);
-    code = code ? code : mdb_env_open(writer->env, writer->folder.data, MDB_NOLOCK | MDB_NOSYNC, 0666);
-    return code ? fail_code(path, "write", code, err) : HD_OK;
+    code = code ? code : mdb_env_open(writer->env, writer->output.temporary, flags, 0666);
+    return code ? fail_writing(writer, code, err) : HD_OK;
 }
 
 hd_status hd_lmdb_create(const char *path, hd_lmdb_writer **out, hd_error **err) {
@@ -184,18 +190,25 @@ hd_status hd_lmdb_append(hd_lmdb_writer *writer, const char *key, const void *va
     code = code ? code : mdb_put(writer->transaction, writer->table, &name, &contents, MDB_APPEND);
     writer->waiting += size + RECORD_OVERHEAD;
     writer->written += size + RECORD_OVERHEAD;
-    return code ? fail_code(writer->path.data, "write", code, err) : HD_OK;
+    return code ? fail_writing(writer, code, err) : HD_OK;
 }
 
 hd_status hd_lmdb_commit(hd_lmdb_writer *writer, hd_error **err) {
     int code = end_transaction(writer);
     code = code ? code : mdb_env_sync(writer->env, 1);
-    if (code == 0 && rename(writer->folder.data, writer->path.data) != 0)
-        code = errno;
     if (code != 0)
-        return fail_code(writer->path.data, "write", code, err);
-    hd_buffer_free(&writer->file);
-    return HD_OK;
+        return fail_writing(writer, code, err);
+    hd_buffer file = {0};
+    hd_buffer_printf(&file, "%s/data.mdb", writer->path.data);
+    hd_free(writer->output.target);
+    if (!(writer->output.target = hd_buffer_take(&file)))
+        return hd_fail_memory(err);
+    if (mkdir(writer->path.data, 0777) != 0)
+        return hd_fail_to_write(err, writer->path.data, errno);
+    hd_status status = hd_output_commit(&writer->output, err);
+    if (status != HD_OK)
+        rmdir(writer->path.data);
+    return status;
 }
 
 void hd_lmdb_writer_destroy(hd_lmdb_writer *writer) {
@@ -205,13 +218,8 @@ void hd_lmdb_writer_destroy(hd_lmdb_writer *writer) {
         mdb_txn_abort(writer->transaction);
     if (writer->env)
         mdb_env_close(writer->env);
-    if (writer->file.size > 0) {
-        unlink(writer->file.data);
-        rmdir(writer->folder.data);
-    }
+    hd_output_discard(&writer->output);
     hd_buffer_free(&writer->path);
-    hd_buffer_free(&writer->folder);
-    hd_buffer_free(&writer->file);
     hd_free(writer);
 }
 

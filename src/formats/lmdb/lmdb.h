@@ -23,7 +23,7 @@ int64_t hd_lmdb_count(const hd_lmdb_reader *reader);
 hd_status hd_lmdb_next(hd_lmdb_reader *reader, hd_lmdb_record *record, hd_error **err);
 void hd_lmdb_rewind(hd_lmdb_reader *reader);
 
-/* A new database, in a temporary folder beside its place. */
+/* A new database, in a temporary file beside its place. */
 typedef struct hd_lmdb_writer hd_lmdb_writer;
 
 /* Refuses a path that exists. */

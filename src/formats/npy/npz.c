@@ -1,4 +1,5 @@
 #include <ctype.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -313,8 +314,6 @@ static hd_status queue_spooled(zip_t *archive, spooled_member *member, hd_error 
     hd_npy_append_header(&member->header, &array->type);
     if (member->name.failed || member->header.failed)
         return hd_fail_memory(err);
-    if (fflush(array->elements) != 0 || ferror(array->elements))
-        return hd_fail(err, HD_E_IO, "cannot write '%s'; is the disk full?", array->name);
     member->size = member->header.size + hd_type_bytes(&array->type);
     zip_source_t *source = zip_source_function(archive, serve_spooled, member);
     zip_int64_t index = source ? zip_file_add(archive, member->name.data, source, ZIP_FL_ENC_UTF_8) : -1;
@@ -328,11 +327,48 @@ static hd_status queue_spooled(zip_t *archive, spooled_member *member, hd_error 
     return HD_OK;
 }
 
-static hd_status write_spooled(const hd_spooled_array *arrays, size_t count, hd_output *output,
-                               hd_error **err) {
-    zip_t *archive = output->temporary ? zip_open(output->temporary, ZIP_CREATE | ZIP_TRUNCATE, NULL) : NULL;
-    if (!archive)
-        return hd_fail(err, HD_E_IO, "cannot make an archive there; it needs an ordinary file");
+/* The archive goes straight to the stream. Given a name, libzip would make a temporary file of its own. */
+typedef struct sink {
+    FILE *stream;
+    int code; /* the errno of a failure */
+} sink;
+
+static zip_int64_t serve_sink(void *user, void *data, zip_uint64_t size, zip_source_cmd_t command) {
+    sink *to = user;
+    const zip_source_args_seek_t *seek = data;
+    zip_int64_t result = 0;
+    switch (command) {
+    case ZIP_SOURCE_WRITE:
+        result = fwrite(data, 1, size, to->stream) == size ? (zip_int64_t)size : -1;
+        break;
+    case ZIP_SOURCE_SEEK_WRITE:
+        result = fseeko(to->stream, seek->offset, seek->whence);
+        break;
+    case ZIP_SOURCE_TELL_WRITE:
+        result = ftello(to->stream);
+        break;
+    case ZIP_SOURCE_STAT:
+        zip_stat_init(data);
+        ((zip_stat_t *)data)->size = 0, ((zip_stat_t *)data)->valid = ZIP_STAT_SIZE;
+        return sizeof(zip_stat_t);
+    case ZIP_SOURCE_ERROR:
+        return zip_error_to_data(&(zip_error_t){.zip_err = ZIP_ER_WRITE}, data, size);
+    case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_WRITABLE;
+    default:
+        break;
+    }
+    to->code = result < 0 ? errno : to->code;
+    return result;
+}
+
+static hd_status write_spooled(const hd_spooled_array *arrays, size_t count, sink *to, hd_error **err) {
+    zip_source_t *source = zip_source_function_create(serve_sink, to, NULL);
+    zip_t *archive = source ? zip_open_from_source(source, ZIP_TRUNCATE, NULL) : NULL;
+    if (!archive) {
+        zip_source_free(source);
+        return hd_fail_memory(err);
+    }
     spooled_member *members = hd_alloc_array(count, sizeof *members);
     hd_status status = members ? HD_OK : hd_fail_memory(err);
     for (size_t i = 0; status == HD_OK && i < count; i++) {
@@ -340,7 +376,7 @@ static hd_status write_spooled(const hd_spooled_array *arrays, size_t count, hd_
         status = queue_spooled(archive, &members[i], err);
     }
     if (status == HD_OK && zip_close(archive) != 0)
-        status = fail_writing(err, zip_get_error(archive));
+        status = fail_writing(to->code ? NULL : err, zip_get_error(archive));
     if (status != HD_OK)
         zip_discard(archive);
     for (size_t i = 0; members && i < count; i++) {
@@ -348,18 +384,21 @@ static hd_status write_spooled(const hd_spooled_array *arrays, size_t count, hd_
         hd_buffer_free(&members[i].header);
     }
     hd_free(members);
-    /* libzip has put a new file in the temporary one's place, and that is the one to sync. */
-    if (status == HD_OK && !(output->stream = freopen(output->temporary, "r+be", output->stream)))
-        status = hd_fail(err, HD_E_IO, "cannot open the finished archive");
     return status;
 }
 
 hd_status hd_npz_save_spooled(const hd_spooled_array *arrays, size_t count, const char *path, hd_error **err) {
+    for (size_t i = 0; i < count; i++)
+        if (fflush(arrays[i].elements) != 0 || ferror(arrays[i].elements))
+            return hd_fail_to_write(err, path, errno);
     hd_output output;
     HD_TRY(hd_output_open(&output, path, err));
-    hd_status status = write_spooled(arrays, count, &output, err);
+    sink to = {output.stream, 0};
+    hd_status status = output.temporary
+                           ? write_spooled(arrays, count, &to, err)
+                           : hd_fail(err, HD_E_IO, "cannot make an archive there; it needs an ordinary file");
     if (status == HD_OK)
         return hd_output_commit(&output, err);
     hd_output_discard(&output);
-    return hd_error_within(err, status, "%s", path);
+    return to.code ? hd_fail_to_write(err, path, to.code) : hd_error_within(err, status, "%s", path);
 }

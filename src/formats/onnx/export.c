@@ -307,11 +307,13 @@ static hd_status write_files(exporter *ex, const char *path, uint64_t largest_fi
                          path);
     if (status == HD_OK)
         hd_pb_encode(&hd_onnx_model_table, &ex->model, model.stream);
-    /* The data replaces its old file only once the model, too, is safely written. */
-    if (status == HD_OK && data.stream && fflush(model.stream) == 0)
+    hd_output_group pair;
+    hd_output_group_begin(&pair);
+    if (status == HD_OK && data.stream)
         status = hd_output_commit(&data, err);
     if (status == HD_OK)
         status = hd_output_commit(&model, err);
+    status = hd_output_group_end(&pair, status, err);
     hd_output_discard(&data);
     hd_output_discard(&model);
     return status;

@@ -284,7 +284,6 @@ static void write_header(const hd_volume *volume, size_t compressed, const char 
     hd_buffer_printf(text, "ElementType = %s\n" LAST_KEY " = %s\n", element_types[row].name, data_name);
 }
 
-/* Both files are written before either replaces an old one. */
 static hd_status save_pair(const hd_volume *volume, const hd_buffer *data, const char *path,
                            const char *data_path, hd_buffer *text, hd_error **err) {
     const char *slash = strrchr(data_path, '/'), *name = slash ? slash + 1 : data_path;
@@ -294,14 +293,12 @@ static hd_status save_pair(const hd_volume *volume, const hd_buffer *data, const
     write_header(volume, 0, name, text);
     if (text->failed)
         return hd_fail_memory(err);
-    hd_output output;
-    HD_TRY(hd_output_open(&output, path, err));
-    fwrite(text->data, 1, text->size, output.stream);
+    hd_output_group pair;
+    hd_output_group_begin(&pair);
     hd_status status = hd_file_write(data_path, data->data, data->size, err);
     if (status == HD_OK)
-        return hd_output_commit(&output, err);
-    hd_output_discard(&output);
-    return status;
+        status = hd_file_write(path, text->data, text->size, err);
+    return hd_output_group_end(&pair, status, err);
 }
 
 static hd_status save(const hd_volume *volume, const char *path, hd_buffer *data, hd_buffer *text,
