@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TextIO
 
 from hardy._errors import warn
-from hardy._files import replacing
+from hardy._files import draft_of, replacing
 from hardy.reporter import DictSummary
 from hardy.training.extension import Extension
 from hardy.training.trigger import get_trigger
@@ -156,7 +156,8 @@ class PlotReport(Extension):
         if self._postprocess:
             self._postprocess(figure, axes, summary)
         axes.legend(bbox_to_anchor=(1.05, 1), loc="upper left")
-        figure.savefig(path, bbox_inches="tight")
+        with draft_of(path if os.path.splitext(path)[1] else f"{path}.png") as draft:
+            figure.savefig(draft, bbox_inches="tight")
 
     def serialize(self, serializer: Any) -> None:
         """Saves or loads the points."""

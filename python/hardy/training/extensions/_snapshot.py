@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hardy import computational_graph, serializers
-from hardy._files import draft_of
+from hardy._files import draft_of, replacing
 from hardy.configuration import config
 from hardy.training.extension import Extension
 from hardy.variable import Variable
@@ -114,7 +114,8 @@ class DumpGraph(Extension):
                 f"no variable '{self._root_name}' was reported; there are {sorted(trainer.observation)}"
             )
         graph = computational_graph.build_computational_graph([root], True, *self._styles)
-        Path(trainer.out, self._filename).write_text(graph.dump(), "utf-8")
+        with replacing(Path(trainer.out, self._filename)) as stream:
+            stream.write(graph.dump().encode())
 
 
 dump_graph = DumpGraph
