@@ -25,6 +25,7 @@ enum { ARENA_GAP = 0 };
 enum { HUGE_PAGE = 2 << 20, ARENA_BLOCK = 16 << 10 };
 
 static _Atomic int64_t live_blocks, requests, failing_request = -1;
+static bool counts_pieces;
 
 int64_t hd_memory_live_blocks(void) {
     return live_blocks;
@@ -36,6 +37,10 @@ int64_t hd_memory_requests(void) {
 
 void hd_memory_fail_request(int64_t number) {
     failing_request = number;
+}
+
+void hd_memory_count_pieces(void) {
+    counts_pieces = true;
 }
 
 static bool granted(size_t bytes) {
@@ -121,6 +126,8 @@ struct hd_arena_block {
 void *hd_arena_alloc(hd_arena *arena, size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 4)
+        return NULL;
+    if (counts_pieces && !granted(bytes))
         return NULL;
     bytes = (size_t)hd_round_up((int64_t)bytes + ARENA_GAP, alignof(max_align_t));
     struct hd_arena_block *block = arena->blocks;

@@ -36,5 +36,7 @@ void hd_arena_free(hd_arena *arena);
 int64_t hd_memory_live_blocks(void);
 int64_t hd_memory_requests(void);
 void hd_memory_fail_request(int64_t number); /* as counted by hd_memory_requests; -1 for none */
+/* From now on each piece of an arena is a request too, as in a larger file any may need a new block. */
+void hd_memory_count_pieces(void);
 
 #endif

@@ -35,8 +35,10 @@ static hd_status run_once(hd_session *session, hd_tensor *const inputs[], hd_err
     if (flops_of(profile) > MOST_FLOPS || hd_session_output_count(session) > MOST_PORTS)
         return hd_fail(err, HD_E_CANCELLED, "it is too large to fuzz");
     HD_TRY(hd_session_run(session, inputs, outputs, err));
-    for (size_t i = 0; i < hd_session_output_count(session); i++)
+    for (size_t i = 0; i < hd_session_output_count(session); i++) {
+        witness_tensor(outputs[i]);
         hd_tensor_release(outputs[i]);
+    }
     return HD_OK;
 }
 
@@ -52,6 +54,7 @@ static void take_step(hd_model *model, hd_tensor *const inputs[]) {
 static hd_status exercise(hd_model *model, const char *copy, hd_error **err) {
     hd_tensor *inputs[MOST_PORTS] = {0};
     hd_session *session = NULL;
+    spare_allocations(true);
     size_t count = hd_model_input_count(model);
     hd_status status = count > MOST_PORTS ? hd_fail(err, HD_E_CANCELLED, "it has too many inputs to fuzz")
                                           : hd_session_create(model, NULL, &session, err);

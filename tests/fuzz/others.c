@@ -25,12 +25,16 @@ static void *blank(const hd_pb_message *table, hd_arena *arena) {
 /* Reads the text if there is one, and else the bytes. */
 static hd_status read_message(const hd_pb_message *table, const char *text, part bytes, hd_error **err) {
     hd_arena arena = {0};
+    spare_allocations(true);
     void *first = blank(table, &arena), *second = blank(table, &arena);
+    spare_allocations(false);
     hd_status status = text ? hd_pb_parse(table, text, "text", &arena, first, err)
                             : hd_pb_decode(table, bytes.data, bytes.size, &arena, first, err);
     if (status == HD_OK) {
         size_t size, size_again;
         char *once = encode(table, first, &size);
+        witness(once, size);
+        spare_allocations(true);
         if (hd_pb_decode(table, once, size, &arena, second, NULL) != HD_OK)
             broken("what is encoded can be decoded");
         char *again = encode(table, second, &size_again);
@@ -45,8 +49,9 @@ static hd_status read_message(const hd_pb_message *table, const char *text, part
 
 hd_status fuzz_protobuf(hd_context *context, const part parts[], hd_error **err) {
     (void)context;
-    if (read_message(&caffe_net_table, NULL, parts[0], NULL) == HD_OK)
-        return HD_OK;
+    hd_status status = read_message(&caffe_net_table, NULL, parts[0], NULL);
+    if (status == HD_OK || status == HD_E_MEMORY)
+        return status == HD_OK ? HD_OK : hd_fail_memory(err);
     return read_message(&hd_onnx_model_table, NULL, parts[0], err);
 }
 
@@ -54,7 +59,9 @@ hd_status fuzz_prototext(hd_context *context, const part parts[], hd_error **err
     (void)context;
     char *text = text_of(parts[0]);
     hd_status status = read_message(&caffe_net_table, text, parts[0], NULL);
-    if (status != HD_OK)
+    if (status == HD_E_MEMORY)
+        status = hd_fail_memory(err);
+    else if (status != HD_OK)
         status = read_message(&caffe_solver_table, text, parts[0], err);
     free(text);
     return status;
@@ -71,6 +78,7 @@ hd_status fuzz_selector(hd_context *context, const part parts[], hd_error **err)
         if (!hd_is_open_id(id) && !hd_id_matches(id, id))
             broken("an identifier matches itself");
     }
+    witness(selection.text.data, selection.text.size);
     hd_buffer_free(&selection.text);
     free(text);
     return status;
@@ -83,12 +91,21 @@ static hd_status run_circuit(hd_sim *sim, const part parts[], hd_error **err) {
         HD_TRY(hd_sim_load_lpu(sim, "b", put("b.gexf", parts[1]), err));
     if (parts[2].size > 0)
         HD_TRY(hd_sim_load_pattern(sim, put("pattern", parts[2]), err));
-    return hd_sim_run(sim, 20, NULL, err);
+    HD_TRY(hd_sim_run(sim, 20, NULL, err));
+    hd_sim_info info = {.struct_size = sizeof info};
+    hd_tensor *voltages;
+    spare_allocations(true);
+    hd_sim_describe(sim, &info, NULL);
+    hd_sim_get(sim, "a", "V", &voltages, NULL);
+    witness((int64_t[]){info.wires, info.spikes}, sizeof(int64_t[2]));
+    witness_tensor(voltages);
+    hd_tensor_release(voltages);
+    return HD_OK;
 }
 
 hd_status fuzz_gexf(hd_context *context, const part parts[], hd_error **err) {
     hd_sim *sim;
-    assert_ok(hd_sim_create(context, 1e-4, &sim, ERR));
+    HD_TRY(hd_sim_create(context, 1e-4, &sim, err));
     hd_status status = run_circuit(sim, parts, err);
     hd_sim_release(sim);
     return status;
@@ -99,9 +116,12 @@ hd_status fuzz_log(hd_context *context, const part parts[], hd_error **err) {
     hd_diagnosis *diagnosis;
     HD_TRY(hd_diagnose_log(put("log", parts[0]), &diagnosis, err));
     hd_finding finding = {.struct_size = sizeof finding};
-    for (size_t i = 0; i < hd_diagnosis_finding_count(diagnosis); i++)
+    for (size_t i = 0; i < hd_diagnosis_finding_count(diagnosis); i++) {
         if (hd_diagnosis_get_finding(diagnosis, i, &finding, NULL) != HD_OK || strchr(finding.evidence, '\x1b'))
             broken("a finding is safe to print");
+        witness_text(finding.evidence);
+        witness_text(finding.fix);
+    }
     hd_diagnosis_release(diagnosis);
     return HD_OK;
 }
@@ -112,6 +132,8 @@ hd_status fuzz_metaimage(hd_context *context, const part parts[], hd_error **err
     hd_volume *volume;
     put("a.raw", parts[1]);
     HD_TRY(hd_volume_load(put("a.mhd", parts[0]), &volume, err));
+    witness_tensor(hd_volume_voxels(volume));
+    spare_allocations(true);
     hd_volume_save(volume, "copy.mha", NULL);
     hd_volume_save(volume, "copy.nii", NULL);
     hd_volume_release(volume);
@@ -121,6 +143,7 @@ hd_status fuzz_metaimage(hd_context *context, const part parts[], hd_error **err
 static hd_status cut_chips(const hd_detector *detector, const hd_scenes *scenes, hd_error **err) {
     hd_tensor *chips;
     HD_TRY(hd_detector_cut_chips(detector, scenes, 0, NULL, 1, &chips, err));
+    witness_tensor(chips);
     hd_tensor_release(chips);
     return HD_OK;
 }
@@ -135,6 +158,7 @@ static hd_status score(hd_scenes *scenes, part found, hd_error **err) {
     if (status == HD_OK) {
         scores->struct_size = sizeof *scores;
         status = hd_results_score(results, scores, info.class_count, err);
+        witness(&scores->coco, sizeof scores->coco);
     }
     free(scores);
     hd_results_release(results);

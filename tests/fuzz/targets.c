@@ -41,6 +41,7 @@ void broken(const char *promise) {
 }
 
 const char *put(const char *name, part bytes) {
+    remove(name); /* as in scratch_file */
     FILE *stream = fopen(name, "wb");
     if (!stream || (bytes.size && fwrite(bytes.data, bytes.size, 1, stream) != 1) || fclose(stream) != 0)
         broken("the scratch folder takes files");
@@ -98,9 +99,12 @@ hd_status run_target(const target *chosen, const void *bytes, size_t size, hd_er
     int64_t blocks = hd_memory_live_blocks();
     hd_context *context;
     hd_context_options options = {sizeof options, .threads = 1, .device = "cpu", .on_warning = on_warning};
+    spare_allocations(true);
     assert_ok(hd_context_create(&options, &context, ERR));
+    spare_allocations(false);
     hd_error *error = NULL;
     hd_status status = chosen->run(context, parts, &error);
+    spare_allocations(true);
     hd_context_release(context);
     if ((status == HD_OK) != (error == NULL))
         broken("each failure, and nothing else, has a message");

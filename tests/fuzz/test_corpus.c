@@ -1,4 +1,5 @@
-/* Replays corpus/TARGET/. A file named good-* must be read and used, and one named bad-* refused. */
+/* Replays corpus/TARGET/. A file named good-* must be read and used, also while each allocation fails in turn,
+ * and one named bad-* refused. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,6 +16,16 @@ static void run_mutants(const target *chosen, const hd_buffer *file) {
         run_target(chosen, bytes, mutate(chosen, bytes, file->size, file->size + GROWTH, seed), NULL);
     }
     test_free(bytes);
+}
+
+typedef struct sample {
+    const target *chosen;
+    const hd_buffer *file;
+} sample;
+
+static hd_status run_sample(void *user, hd_error **err) {
+    const sample *s = user;
+    return run_target(s->chosen, s->file->data, s->file->size, err);
 }
 
 static void replay(void **state) {
@@ -38,6 +49,8 @@ static void replay(void **state) {
             fail_msg("%s: %s", path.data, message);
         if (is_good)
             run_mutants(chosen, &file);
+        if (status == HD_OK)
+            assert_true(fail_each_allocation(run_sample, &(sample){chosen, &file}) > 0);
         good += is_good;
         hd_error_release(error);
         hd_buffer_free(&file);
@@ -53,5 +66,6 @@ int main(void) {
     for (const target *each = targets; each->name; each++)
         tests[count++] = (struct CMUnitTest){each->name, replay, .initial_state = (void *)each};
     prepare_targets();
+    hd_memory_count_pieces();
     return _cmocka_run_group_tests("corpus", tests, count, NULL, NULL);
 }

@@ -11,6 +11,7 @@ static hd_status read_samples(hd_context *context, const char *path, hd_error **
     hd_tensor *samples;
     HD_TRY(hd_dataset_open(context, path, NULL, &dataset, err));
     hd_status status = hd_dataset_samples(dataset, HD_PART_TRAINING, &samples, err);
+    witness_tensor(samples);
     hd_tensor_release(samples);
     hd_dataset_release(dataset);
     return status;
@@ -28,6 +29,7 @@ static hd_status read_arrays(hd_context *context, const char *samples, const cha
                                          &dataset, err);
     if (status == HD_OK)
         status = hd_dataset_samples(dataset, HD_PART_TRAINING, &batch, err);
+    witness_tensor(batch);
     hd_tensor_release(batch);
     hd_dataset_release(dataset);
     hd_bundle_release(y);
@@ -68,6 +70,7 @@ hd_status fuzz_lmdb(hd_context *context, const part parts[], hd_error **err) {
         hd_record record = {0};
         hd_status read = hd_record_from_lmdb(reader, "data.mdb", 0, &record, status == HD_OK ? err : NULL);
         status = status == HD_OK ? read : status;
+        witness(&record.label, sizeof record.label);
         hd_arena_free(&record.arena);
     }
     hd_lmdb_close(reader);
@@ -114,16 +117,22 @@ hd_status fuzz_checkpoint(hd_context *context, const part parts[], hd_error **er
     hd_model *model;
     hd_dataset *dataset;
     hd_trainer *trainer;
+    spare_allocations(true);
     put_text("model.json", "{\"input\": [2], \"layers\": [{\"type\": \"linear\", \"units\": 2}]}");
     assert_ok(hd_model_load(context, "model.json", NULL, &model, ERR));
     assert_ok(hd_dataset_open(context, put_text("table.csv", "a,b,c\n1,2,x\n3,5,y\n"), NULL, &dataset, ERR));
     assert_ok(hd_trainer_create(model, NULL, &trainer, ERR));
     hd_status status = write_checkpoint(trainer, parts, err);
+    spare_allocations(false);
     if (status == HD_OK)
         status = hd_trainer_load(trainer, "checkpoint.npz", err);
+    spare_allocations(true);
     if (status == HD_OK)
         hd_trainer_fit(trainer, dataset, &(hd_fit_options){sizeof(hd_fit_options), .on_event = stop_at_a_step},
                        NULL);
+    size_t steps;
+    const double *losses = hd_trainer_losses(trainer, &steps);
+    witness(losses, steps * sizeof *losses);
     hd_trainer_release(trainer);
     hd_dataset_release(dataset);
     hd_model_release(model);
@@ -136,10 +145,13 @@ hd_status fuzz_solverstate(hd_context *context, const part parts[], hd_error **e
         "base_lr: 0.1 momentum: 0.9 lr_policy: 'multistep' gamma: 0.5 stepvalue: [2, 4] max_iter: 9 net_param {"
         "layer { name: 'p' type: 'Parameter' top: 'p' loss_weight: 1 parameter_param { shape { dim: 2 } } } }");
     hd_solver *solver;
+    spare_allocations(true);
     assert_ok(hd_solver_open(context, "solver.prototxt", NULL, &solver, ERR));
+    spare_allocations(false);
     hd_status status = hd_solver_restore(solver, put("a.solverstate", parts[0]), err);
     if (status == HD_OK)
         status = hd_solver_step(solver, 1, err);
+    witness(&(double){hd_solver_loss(solver)}, sizeof(double));
     hd_solver_release(solver);
     return status;
 }

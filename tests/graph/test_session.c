@@ -2,6 +2,7 @@
 
 #include "graph/model.h"
 #include "ops/compose.h"
+#include "support/models.h"
 #include "support/recipes.h"
 
 #define FLOATS(...) HD_TYPE(HD_FLOAT32, __VA_ARGS__)
@@ -141,9 +142,74 @@ static void threads_share_a_model(void **state) {
     hd_model_release(model);
 }
 
+enum { SHARERS = 4, SIZES = 3 };
+
+typedef struct sharer {
+    hd_model *model;
+    hd_tensor **inputs;
+    pthread_barrier_t *start;
+    int first;
+    hd_tensor *outputs[SIZES];
+} sharer;
+
+static void *run_each_size(void *user) {
+    sharer *s = user;
+    hd_session *session;
+    pthread_barrier_wait(s->start);
+    if (hd_session_create(s->model, NULL, &session, NULL) != HD_OK)
+        return NULL;
+    for (int turn = s->first; turn < s->first + 2 * SIZES; turn++) {
+        hd_tensor_release(s->outputs[turn % SIZES]);
+        hd_session_run(session, &s->inputs[turn % SIZES], &s->outputs[turn % SIZES], NULL);
+    }
+    hd_session_release(session);
+    return NULL;
+}
+
+/* They begin together on a model that has never run, so they pack its weights and fold its constants at once.
+ */
+static void threads_share_a_loaded_model(void **state) {
+    (void)state;
+    const char *path = onnx_file(
+        18,
+        "input x N,16,H,W; output y; random a 32,16,3,3; random b 32; random c 32,1,3,3; random d 16,32,1,1;"
+        "random e 16,10; random f 10; Mul b,b variance; Conv x,a,b p pads=[1,1,1,1];"
+        "BatchNormalization p,b,b,b,variance q; Relu q r; Conv r,c s group=32 strides=[2,2]; Conv s,d t;"
+        "GlobalAveragePool t u; Flatten u v; Gemm v,e,f y");
+    hd_tensor *inputs[SIZES] = {random_tensor(FLOATS(1, 16, 5, 5), 1), random_tensor(FLOATS(2, 16, 24, 24), 2),
+                                random_tensor(FLOATS(5, 16, 9, 14), 3)};
+    hd_context *context = test_context(2);
+    hd_model *shared, *alone = load_model(path);
+    assert_ok(hd_model_load(context, path, NULL, &shared, ERR));
+    pthread_barrier_t start;
+    pthread_t threads[SHARERS];
+    sharer sharers[SHARERS];
+    pthread_barrier_init(&start, NULL, SHARERS);
+    for (int i = 0; i < SHARERS; i++) {
+        sharers[i] = (sharer){shared, inputs, &start, .first = i};
+        assert_int_equal(pthread_create(&threads[i], NULL, run_each_size, &sharers[i]), 0);
+    }
+    for (int i = 0; i < SHARERS; i++)
+        pthread_join(threads[i], NULL);
+    pthread_barrier_destroy(&start);
+    for (int size = 0; size < SIZES; size++) {
+        hd_tensor *want = run_model(alone, inputs[size]);
+        for (int i = 0; i < SHARERS; i++) {
+            assert_non_null(sharers[i].outputs[size]);
+            assert_close(sharers[i].outputs[size], want, 0);
+            hd_tensor_release(sharers[i].outputs[size]);
+        }
+        hd_tensor_release(want);
+    }
+    hd_model_release(alone);
+    hd_model_release(shared);
+    hd_context_release(context);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {TEST(a_session_follows_its_weights),
-                                       TEST(inner_values_are_reached_by_name), TEST(wrong_inputs_are_named),
-                                       TEST(layers_are_described), TEST(threads_share_a_model)};
+    const struct CMUnitTest tests[] = {
+        TEST(a_session_follows_its_weights), TEST(inner_values_are_reached_by_name),
+        TEST(wrong_inputs_are_named),        TEST(layers_are_described),
+        TEST(threads_share_a_model),         TEST(threads_share_a_loaded_model)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

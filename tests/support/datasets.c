@@ -51,6 +51,10 @@ hd_status read_dataset(void *path, hd_error **err) {
         hd_loader_create(dataset, &(hd_loader_settings){.batch = 8, .training = true}, &loader, err);
     if (status == HD_OK)
         status = hd_loader_next(loader, &batch, err);
+    if (status == HD_OK) {
+        witness_tensor(batch.samples);
+        witness_tensor(batch.targets);
+    }
     hd_loader_destroy(loader);
     hd_dataset_release(dataset);
     return status;

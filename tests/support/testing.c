@@ -153,6 +153,7 @@ const char *scratch_file(const char *name, const void *bytes, size_t count) {
         mkdir(path, 0777);
         *slash = '/';
     }
+    unlink(path); /* ext4 writes a file that was truncated to the disk at once */
     FILE *stream = fopen(path, "wb");
     assert_non_null(stream);
     assert_int_equal(fwrite(bytes, 1, count, stream), count);
@@ -164,15 +165,61 @@ const char *scratch_text(const char *name, const char *text) {
     return scratch_file(name, text, strlen(text));
 }
 
+/* Of the run of fail_each_allocation that is under way. */
+static struct {
+    bool is_running, is_spared, is_over;
+    int64_t failing; /* the request's number; or while they are spared, the requests before it */
+    uint64_t digest;
+} trial;
+
+void spare_allocations(bool spared) {
+    if (!trial.is_running || trial.is_over || spared == trial.is_spared)
+        return;
+    trial.is_spared = spared;
+    trial.failing += spared ? -hd_memory_requests() : hd_memory_requests();
+    hd_memory_fail_request(spared ? -1 : trial.failing);
+}
+
+void spare_the_rest(void) {
+    spare_allocations(true);
+    trial.is_over = true;
+}
+
+void witness(const void *bytes, size_t count) {
+    if (trial.is_running)
+        trial.digest = hd_hash_bytes(trial.digest, bytes, count);
+}
+
+void witness_text(const char *text) {
+    witness(text, text ? strlen(text) + 1 : 0);
+}
+
+void witness_tensor(const hd_tensor *tensor) {
+    if (!trial.is_running || !tensor)
+        return;
+    witness_text(hd_type_text(&tensor->view.type).text);
+    for (int64_t i = 0, count = hd_tensor_count(tensor); i < count; i++)
+        witness(&(double){hd_get_real(&tensor->view, i)}, sizeof(double));
+}
+
+void witness_bundle(const hd_bundle *bundle) {
+    for (size_t i = 0; bundle && i < hd_bundle_count(bundle); i++) {
+        witness_text(hd_bundle_name(bundle, i));
+        witness_tensor(hd_bundle_tensor(bundle, i));
+    }
+}
+
 int64_t fail_each_allocation(hd_status (*work)(void *user, hd_error **err), void *user) {
-    int64_t live = hd_memory_live_blocks(), reported = 0;
+    int64_t live = hd_memory_live_blocks(), reported = 0, first_success = -1;
+    uint64_t digest = 0;
     for (int64_t nth = 0;; nth++) {
-        int64_t failing = hd_memory_requests() + nth;
         hd_error *error = NULL;
-        hd_memory_fail_request(failing);
+        trial = (__typeof__(trial)){.is_running = true, .is_spared = true, .failing = nth};
+        spare_allocations(false);
         hd_status status = work(user, &error);
-        hd_memory_fail_request(-1);
-        bool reached = hd_memory_requests() > failing;
+        spare_the_rest();
+        trial.is_running = false;
+        bool reached = trial.failing < 0;
         if (status != HD_OK &&
             (!reached || status != HD_E_MEMORY || !strstr(hd_error_message(error), "memory")))
             fail_msg("failing allocation %" PRId64 " gave status %d: %s", nth, status, hd_error_message(error));
@@ -180,6 +227,10 @@ int64_t fail_each_allocation(hd_status (*work)(void *user, hd_error **err), void
         if (hd_memory_live_blocks() != live)
             fail_msg("failing allocation %" PRId64 " leaked %" PRId64 " blocks", nth,
                      hd_memory_live_blocks() - live);
+        if (status == HD_OK && first_success < 0)
+            first_success = nth, digest = trial.digest;
+        if (status == HD_OK && trial.digest != digest)
+            fail_msg("failing allocation %" PRId64 " or %" PRId64 " changed the result", first_success, nth);
         reported += status != HD_OK;
         if (!reached)
             return reported;

@@ -45,7 +45,17 @@ const char *scratch_file(const char *name, const void *bytes, size_t count);
 const char *scratch_text(const char *name, const char *text);
 
 /* Runs `work` once for each allocation that it makes, failing that one. Each run must leak nothing, and must
- * either report HD_E_MEMORY with a message or succeed. Returns the number of runs that reported it. */
+ * either report HD_E_MEMORY with a message, or succeed and witness the same as a run in which nothing fails.
+ * Returns the number of runs that reported it. */
 int64_t fail_each_allocation(hd_status (*work)(void *user, hd_error **err), void *user);
+/* For `work`: while this is on, no allocation fails or counts. It starts off in each run. */
+void spare_allocations(bool spared);
+/* The same for the rest of the run, whatever that is told. */
+void spare_the_rest(void);
+/* For `work`, which shows its results to these. */
+void witness(const void *bytes, size_t count);
+void witness_text(const char *text);
+void witness_tensor(const hd_tensor *tensor);
+void witness_bundle(const hd_bundle *bundle);
 
 #endif
