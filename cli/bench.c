@@ -63,7 +63,7 @@ static workload create_workload(hd_model *model) {
     hd_train_options recipe = {.struct_size = sizeof recipe, .batch = 1};
     if (flags.train.given) {
         work.trainer = create_trainer(model);
-        check(hd_trainer_options(work.trainer, &recipe, ERR));
+        check(hd_trainer_get_options(work.trainer, &recipe, ERR));
     } else {
         check(hd_session_create(model, NULL, &work.session, ERR));
     }
@@ -118,7 +118,7 @@ static json_t *report_profile(const workload *work, uint32_t runs) {
         hd_profile_row row = profile_row(profile, i);
         double share = total > 0 ? row.seconds / total : 0;
         double rate = row.seconds > 0 ? row.flops / row.seconds * 1e-9 : 0;
-        hd_table_add(table, "%s", row.layer);
+        hd_table_add(table, "%s", row.name);
         hd_table_add(table, "%s", row.operation);
         hd_table_add(table, "%s", row.kernel);
         hd_table_add(table, "%s", dims_text(row.rank, row.dims, NULL).text);
@@ -126,7 +126,7 @@ static json_t *report_profile(const workload *work, uint32_t runs) {
         hd_table_add(table, "%.1f%%", 100 * share);
         hd_table_add(table, "%.1f", rate);
         json_t *entry = json_object();
-        put(entry, "name", text_json(row.layer));
+        put(entry, "name", text_json(row.name));
         put(entry, "operator", text_json(row.operation));
         put(entry, "kernel", text_json(row.kernel));
         put(entry, "shape", dims_json(row.rank, row.dims));

@@ -96,7 +96,7 @@ int64_t free_batch(hd_model *model) {
 
 hd_train_options recipe_of(const hd_trainer *trainer) {
     hd_train_options recipe = {.struct_size = sizeof recipe};
-    check(hd_trainer_options(trainer, &recipe, ERR));
+    check(hd_trainer_get_options(trainer, &recipe, ERR));
     return recipe;
 }
 
@@ -176,8 +176,8 @@ short_text evaluation_text(const hd_evaluation *evaluation) {
 hd_status save_confusion(const hd_evaluation *evaluation, const hd_dataset *dataset, const char *path,
                          hd_error **err) {
     hd_dataset_info data = describe_dataset(dataset);
-    const char **names = need(calloc(evaluation->classes, sizeof *names));
-    for (size_t i = 0; i < evaluation->classes; i++) {
+    const char **names = need(calloc(evaluation->class_count, sizeof *names));
+    for (size_t i = 0; i < evaluation->class_count; i++) {
         if (i < data.class_count && data.class_names)
             names[i] = data.class_names[i];
         else
@@ -185,7 +185,8 @@ hd_status save_confusion(const hd_evaluation *evaluation, const hd_dataset *data
     }
     const char *title = lasting_text("Predictions for %s %s samples", count_text(evaluation->samples).text,
                                      part_name(evaluation->part));
-    hd_status status = hd_confusion_save(evaluation->confusion, evaluation->classes, names, title, path, err);
+    hd_status status =
+        hd_confusion_save(evaluation->confusion, evaluation->class_count, names, title, path, err);
     free(names);
     return status;
 }

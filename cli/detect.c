@@ -119,14 +119,14 @@ static hd_status try_scenes(const hd_detector *detector, hd_part part, const cha
     const char *key = part == HD_PART_TRAINING ? "dataset.image_set" : "dataset.test_image_set";
     hd_scenes_options options = {sizeof options, part, sets || !detector ? sets : setting_of(detector, key)};
     hd_status status = hd_scenes_open(context(), path, &options, out, ERR);
-    bool is_from_file = !sets && options.sets && *options.sets;
+    bool is_from_file = !sets && options.image_set && *options.image_set;
     for (size_t i = 0; i < detect_flags.set.count; i += 2)
         is_from_file &= strcmp(detect_flags.set.items[i], key) != 0;
     if (status != HD_E_ARGUMENT || !is_from_file || !detect_flags.data.given)
         return status;
     attempt(status, NULL); /* the file is about other data */
-    note("%s: %s has no %s, so its usual set is taken", key, path, options.sets);
-    options.sets = NULL;
+    note("%s: %s has no %s, so its usual set is taken", key, path, options.image_set);
+    options.image_set = NULL;
     return hd_scenes_open(context(), path, &options, out, ERR);
 }
 

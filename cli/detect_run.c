@@ -66,7 +66,7 @@ static json_t *detect_in(hd_detector *detector, const char *image) {
         say("%s: %d above %g", image, (int)count, threshold.real);
     if (!common.json.given && count > 0)
         check(hd_table_print(table, stdout, ERR));
-    check(hd_tensor_view(found, 2, (int64_t[]){count, ROW}, NULL, 0, &shown, ERR));
+    check(hd_tensor_view(found, (int64_t[]){count, ROW}, NULL, 2, 0, &shown, ERR));
     if (out.given || !no_plots.given)
         draw(image, shown, captions, "boxes", entry);
     hd_table_release(table);
@@ -104,14 +104,14 @@ static size_t find_scene(const hd_scenes *scenes, const char *wanted) {
         }
     }
     fail("%s is not among the images%s%s, such as %s; name its set (--image-set)", wanted,
-         *data.sets ? " of " : "", data.sets, scene_at(scenes, 0).name);
+         *data.image_set ? " of " : "", data.image_set, scene_at(scenes, 0).name);
 }
 
 /* The chips in the colours of their scales, and under them the objects in white. */
 static void draw_chips(const char *image, const hd_tensor *chips, const hd_tensor *objects, json_t *report) {
     int64_t chip_count = hd_tensor_dims(chips)[0], count = chip_count + hd_tensor_dims(objects)[0];
     hd_tensor *rows;
-    check(hd_tensor_create(HD_FLOAT32, 2, (int64_t[]){count, 5}, &rows, ERR));
+    check(hd_tensor_create(HD_FLOAT32, (int64_t[]){count, 5}, 2, &rows, ERR));
     const char **captions = need(calloc((size_t)count + 1, sizeof *captions));
     float *row = hd_tensor_mutable_data(rows);
     const float *chip = hd_tensor_data(chips), *object = hd_tensor_data(objects);

@@ -54,7 +54,7 @@ hd_results *detect_in_scenes(hd_detector *detector, hd_scenes *scenes, hd_part p
     return results;
 }
 
-static json_t *precision_json(const hd_precision *p) {
+static json_t *precision_json(const hd_average_precision *p) {
     return need(json_pack(
         "{sI sI so so so so so so so so so so}", "objects", (json_int_t)p->objects, "detections",
         (json_int_t)p->detections, "voc50", real_json(p->voc50), "voc70", real_json(p->voc70), "voc50_eleven",
@@ -63,7 +63,7 @@ static json_t *precision_json(const hd_precision *p) {
         "coco_medium", real_json(p->coco_medium), "coco_large", real_json(p->coco_large)));
 }
 
-static void add_row(hd_table *table, const char *name, const hd_precision *p, bool has_eleven_points) {
+static void add_row(hd_table *table, const char *name, const hd_average_precision *p, bool has_eleven_points) {
     const double values[] = {has_eleven_points ? p->voc50_eleven : p->voc50,
                              has_eleven_points ? p->voc70_eleven : p->voc70,
                              p->coco,
@@ -87,7 +87,7 @@ void report_precision(const hd_results *results, const hd_scenes *scenes, json_t
     const char *const headings[] = {
         "class",  "objects", eleven ? "VOC07 0.5" : "VOC 0.5", "0.7", "COCO", "0.5", "0.75", "small",
         "medium", "large"};
-    hd_precision *scores = need(calloc(data.class_count, sizeof *scores));
+    hd_average_precision *scores = need(calloc(data.class_count, sizeof *scores));
     scores->struct_size = sizeof *scores;
     check(hd_results_score(results, scores, data.class_count, ERR));
     hd_table *table;
@@ -123,7 +123,7 @@ static void test_detector(const char *const operands[]) {
     hd_detector *detector = detections.given ? open_detector() : open_trained_detector();
     hd_scenes *scenes = open_scenes(detector, HD_PART_TEST);
     hd_scenes_info data = describe_scenes(scenes);
-    note("images: %s%s%s", count_text((int64_t)data.count).text, *data.sets ? " of " : "", data.sets);
+    note("images: %s%s%s", count_text((int64_t)data.count).text, *data.image_set ? " of " : "", data.image_set);
     hd_results *results;
     if (detections.given) {
         check(hd_results_create(scenes, &results, ERR));

@@ -136,7 +136,8 @@ static void find_proposals(job *j) {
 static void test_result(const job *j, json_t *report) {
     bool tests = validation.real == 0 && !no_test.given && !fit_flags.steps.given;
     hd_scenes *others = tests ? find_scenes(j->detector, HD_PART_TEST) : NULL;
-    bool is_apart = others && strcmp(describe_scenes(others).sets, describe_scenes(j->scenes).sets) != 0 &&
+    bool is_apart = others &&
+                    strcmp(describe_scenes(others).image_set, describe_scenes(j->scenes).image_set) != 0 &&
                     describe_scenes(others).object_count > 0;
     if (is_apart || validation.real > 0) {
         hd_scenes *scenes = others ? others : j->scenes;
@@ -156,8 +157,8 @@ static void train_detector(const char *const operands[]) {
     check(hd_scenes_hold_out(j.scenes, validation.real, 0, ERR)); /* runs of any seed are judged alike */
     hd_scenes_info data = describe_scenes(j.scenes);
     note("images: %s%s%s, with %s objects of %zu classes; backbone: %s", count_text((int64_t)data.count).text,
-         *data.sets ? " of " : "", data.sets, count_text((int64_t)data.object_count).text, data.class_count - 1,
-         setting_of(j.detector, "symbol"));
+         *data.image_set ? " of " : "", data.image_set, count_text((int64_t)data.object_count).text,
+         data.class_count - 1, setting_of(j.detector, "symbol"));
     find_proposals(&j);
     training run;
     open_stage(&j, HD_STAGE_DETECTION, &run);

@@ -20,8 +20,7 @@ static const option options[] = {
 
 static hd_diagnosis *diagnose(void) {
     hd_diagnosis *diagnosis;
-    hd_doctor_options settings = {.struct_size = sizeof settings,
-                                  .probe_ms = (uint32_t)(probe_seconds.real * 1000)};
+    hd_doctor_options settings = {.struct_size = sizeof settings, .probe_seconds = probe_seconds.real};
     if (log_file.given && strcmp(log_file.text, "-") == 0) {
         if (isatty(STDIN_FILENO))
             note("Paste the log, then press Ctrl-D on a new line.");

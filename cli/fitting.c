@@ -135,7 +135,7 @@ static void time_step(pace *steps, hd_event_kind kind) {
     if (kind == HD_EVENT_STEP && steps->began > 0) {
         steps->count++;
         steps->seconds += now() - steps->began;
-        steps->waiting += sent.seconds - steps->sent.seconds;
+        steps->waiting += sent.waiting_seconds - steps->sent.waiting_seconds;
         steps->bytes += sent.bytes - steps->sent.bytes;
         steps->messages += sent.messages - steps->sent.messages;
     }
@@ -225,10 +225,8 @@ const char *plot_path(const training *run, const flag *named, const char *name) 
 }
 
 json_t *report_training(const training *run) {
-    size_t count;
-    const double *losses = hd_trainer_losses(run->trainer, &count);
-    double loss = fit_flags.steps.given && count > 0 ? losses[count - 1] : run->mean_loss;
     int64_t steps = hd_trainer_step_count(run->trainer);
+    double loss = fit_flags.steps.given ? hd_trainer_loss(run->trainer, steps) : run->mean_loss;
     bool evaluated = run->evaluated_at == steps;
     json_t *report = json_object();
     put(report, "loss", real_json(loss));
@@ -242,8 +240,8 @@ json_t *report_training(const training *run) {
     put_device(report, NULL, run->trainer);
     if (fit_flags.steps.given) {
         json_t *list = json_array();
-        for (size_t i = (size_t)run->first_step; i < count; i++)
-            push(list, real_json(losses[i]));
+        for (int64_t step = run->first_step + 1; step <= steps; step++)
+            push(list, real_json(hd_trainer_loss(run->trainer, step)));
         put(report, "losses", list);
     }
     if (!common.json.given)

@@ -45,9 +45,9 @@ static void convert_imageset(const char *const operands[]) {
     if ((flags.height.integer == 0) != (flags.width.integer == 0))
         usage_error("give both --resize_height and --resize_width, or neither");
     hd_imageset_options options = {.struct_size = sizeof options,
-                                   .grey = flags.gray.given,
-                                   .height = (uint32_t)flags.height.integer,
-                                   .width = (uint32_t)flags.width.integer,
+                                   .gray = flags.gray.given,
+                                   .resize_height = (uint32_t)flags.height.integer,
+                                   .resize_width = (uint32_t)flags.width.integer,
                                    .shuffle = flags.shuffle.given,
                                    .encoded = flags.encoded.given || flags.encode_type.given,
                                    .check_size = flags.check_size.given,

@@ -40,7 +40,7 @@ static hd_profile *describe_layers(hd_model *model, int64_t *assumed) {
     for (bool last = false; !layers && !last; size++) {
         last = !is_free || size[1] == 0;
         hd_tensor **inputs = made_up_inputs(model, 1, *size, false);
-        attempt(hd_session_describe(session, inputs, &layers, ERR),
+        attempt(hd_session_list_layers(session, inputs, &layers, ERR),
                 last ? "the layers are not listed; give the inputs' shapes with --input" : NULL);
         release_tensors(inputs, hd_model_input_count(model));
         *assumed = is_free ? *size : 0;
@@ -53,13 +53,13 @@ static hd_profile *describe_layers(hd_model *model, int64_t *assumed) {
 static hd_profile_row layer_row(const hd_model *model, size_t index, const hd_profile *operators,
                                 size_t *next) {
     hd_layer_info layer = layer_at(model, index);
-    hd_profile_row row = {.layer = layer.name,
+    hd_profile_row row = {.name = layer.name,
                           .operation = layer.type,
                           .rank = layer.rank < 0 ? 0 : (size_t)layer.rank,
                           .dims = layer.dims,
                           .parameters = layer.parameters};
-    for (; *next < hd_profile_row_count(operators) &&
-           strcmp(profile_row(operators, *next).layer, layer.name) == 0;
+    for (;
+         *next < hd_profile_row_count(operators) && strcmp(profile_row(operators, *next).name, layer.name) == 0;
          ++*next)
         row.flops += profile_row(operators, *next).flops;
     return row;
@@ -75,13 +75,13 @@ static json_t *report_layers(const hd_model *model, const hd_profile *operators,
         hd_profile_row row = layers ? layer_row(model, i, operators, &next) : profile_row(operators, i);
         sum->parameters += row.parameters;
         sum->flops += row.flops;
-        hd_table_add(table, "%s", row.layer);
+        hd_table_add(table, "%s", row.name);
         hd_table_add(table, "%s", row.operation);
         hd_table_add(table, "%s", row.dims ? dims_text(row.rank, row.dims, NULL).text : "");
         hd_table_add(table, "%s", row.parameters ? count_text(row.parameters).text : "");
         hd_table_add(table, "%s", row.flops > 0 ? count_text((int64_t)row.flops).text : "");
         json_t *entry = json_object();
-        put(entry, "name", text_json(row.layer));
+        put(entry, "name", text_json(row.name));
         put(entry, "operator", text_json(row.operation));
         put(entry, "shape", row.dims ? dims_json(row.rank, row.dims) : json_null());
         put(entry, "parameters", json_integer(row.parameters));

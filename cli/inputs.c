@@ -36,7 +36,7 @@ static bool keeps_meaning(const hd_tensor *given, const hd_tensor *cast) {
 /* NumPy has no bfloat16, so its bits come as uint16. */
 static hd_tensor *bfloat16_from_bits(const hd_tensor *bits) {
     hd_tensor *reals;
-    check(hd_tensor_create(HD_BFLOAT16, hd_tensor_rank(bits), hd_tensor_dims(bits), &reals, ERR));
+    check(hd_tensor_create(HD_BFLOAT16, hd_tensor_dims(bits), hd_tensor_rank(bits), &reals, ERR));
     check(hd_tensor_read(bits, hd_tensor_mutable_data(reals), (size_t)hd_tensor_count(bits) * sizeof(uint16_t),
                          ERR));
     return reals;
@@ -84,7 +84,7 @@ static void reshape_for_cortex(hd_tensor **tensor, const hd_port_info *port) {
     hd_tensor *view;
     if (size < 1 || dims[0] * size != hd_tensor_count(*tensor) || (long_axes > 1 && !agrees))
         return;
-    check(hd_tensor_view(*tensor, (size_t)port->rank, dims, NULL, 0, &view, ERR));
+    check(hd_tensor_view(*tensor, dims, NULL, (size_t)port->rank, 0, &view, ERR));
     hd_tensor_release(*tensor);
     *tensor = view;
 }

@@ -7,7 +7,7 @@
 /* Reals are spread over 0 .. 1. Integers are 1, which serves as an index, a count and a mask. */
 static hd_tensor *made_up(hd_dtype dtype, size_t rank, const int64_t *dims) {
     hd_tensor *reals, *tensor;
-    check(hd_tensor_create(HD_FLOAT32, rank, dims, &reals, ERR));
+    check(hd_tensor_create(HD_FLOAT32, dims, rank, &reals, ERR));
     float *values = hd_tensor_mutable_data(reals);
     uint32_t state = 1;
     for (int64_t i = 0, count = hd_tensor_count(reals); i < count; i++) {
@@ -26,7 +26,7 @@ static hd_tensor *untouched_zeros(hd_dtype dtype, size_t rank, const int64_t *di
             fail("an input of %s is too large", dims_text(rank, dims, NULL).text);
     void *zeros = need(calloc(bytes ? bytes : 1, 1));
     hd_tensor *tensor;
-    check(hd_tensor_wrap(dtype, rank, dims, zeros, free, zeros, &tensor, ERR));
+    check(hd_tensor_wrap(dtype, dims, rank, zeros, free, zeros, &tensor, ERR));
     return tensor;
 }
 

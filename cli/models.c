@@ -14,19 +14,19 @@ const option caffe_options[] = {
      .help = "which layers exist, and how they behave (default: TEST)"},
     {"level", OPTION_INTEGER, &model_flags.level, "N", "for the layers' rules (default: 0)", INT32_MIN,
      INT32_MAX},
-    {"stage", OPTION_TEXT, &model_flags.stages, "A,B", .help = "for the layers' rules, beside the file's own"},
+    {"stage", OPTION_LIST, &model_flags.stages, "A,B", .help = "for the layers' rules, beside the file's own"},
     {"fork", OPTION_CHOICE, &model_flags.fork, "hed", .help = "use HED's rules for Crop and the sigmoid loss"},
     {0}};
 
 hd_port_info input_port(const hd_model *model, size_t index) {
     hd_port_info port = {.struct_size = sizeof port};
-    check(hd_model_input(model, index, &port, ERR));
+    check(hd_model_get_input(model, index, &port, ERR));
     return port;
 }
 
 hd_port_info output_port(const hd_model *model, size_t index) {
     hd_port_info port = {.struct_size = sizeof port};
-    check(hd_model_output(model, index, &port, ERR));
+    check(hd_model_get_output(model, index, &port, ERR));
     return port;
 }
 
@@ -94,7 +94,7 @@ static void set_shape(hd_model *model, const char *path, const char *text, size_
         return;
     if (port.rank > 0 && port.dims[0] >= 0 && port.dims[0] != dims[0])
         attempt(hd_model_free_batch(model, ERR), NULL); /* if it is tied, the next call says so */
-    check(hd_model_set_input_shape(model, name, rank, dims, ERR));
+    check(hd_model_set_input_shape(model, name, dims, rank, ERR));
 }
 
 /* What follows "NAME=" in the item for this input, or else the item in its place, if that names no other. */
@@ -213,13 +213,15 @@ static hd_model *load_symbol(const char *path, const load_request *request, cons
 
 hd_model *load_model_for(const char *path, const load_request *request) {
     split_at_commas(request->outputs);
+    split_at_commas(&model_flags.stages);
     hd_model *model;
     loading state = {request->files, .open_size = 256};
     hd_load_options options = {.struct_size = sizeof options,
                                .seed = request->seed,
                                .phase = chosen_phase(request),
-                               .level = (int32_t)model_flags.level.integer,
-                               .stages = model_flags.stages.text,
+                               .level = model_flags.level.integer,
+                               .stages = model_flags.stages.items,
+                               .stage_count = model_flags.stages.count,
                                .fork = model_flags.fork.text,
                                .choose_shape = choose_shape,
                                .user = &state,
@@ -228,7 +230,7 @@ hd_model *load_model_for(const char *path, const load_request *request) {
                                .weights = model_flags.weights.items,
                                .weight_count = model_flags.weights.count,
                                .with_loss = request->with_loss};
-    if (hd_is_symbol_file(path))
+    if (hd_is_mxnet_symbol_file(path))
         model = load_symbol(path, request, &options);
     else
         check(hd_model_load(context(), path, &options, &model, ERR));
@@ -245,7 +247,7 @@ hd_model *load_model_for(const char *path, const load_request *request) {
 
 hd_layer_info layer_at(const hd_model *model, size_t index) {
     hd_layer_info layer = {.struct_size = sizeof layer};
-    check(hd_model_layer(model, index, &layer, ERR));
+    check(hd_model_get_layer(model, index, &layer, ERR));
     return layer;
 }
 

@@ -77,7 +77,7 @@ hd_net *open_net(bool training) {
     const char *path = named_file(&net_flags.model, "model");
     settle_net_flags();
     hd_net_options options = {.struct_size = sizeof options,
-                              .training = training,
+                              .phase = training ? HD_PHASE_TRAIN : HD_PHASE_TEST,
                               .level = model_flags.level.integer,
                               .stage_count = model_flags.stages.count,
                               .stages = model_flags.stages.items,

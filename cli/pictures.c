@@ -170,7 +170,7 @@ static hd_image_options preparation_for(const hd_model *model, const hd_port_inf
         memcpy(sample, (int64_t[]){last[2], last[0], last[1]}, sizeof sample);
     else if (port->rank == 3 && last[0] != 3)
         sample[0] = 1; /* a batch of grey pictures */
-    check(hd_image_options_fit(&options, 3, sample, ERR));
+    check(hd_image_options_fit(&options, sample, 3, ERR));
     return options;
 }
 
@@ -190,7 +190,7 @@ static hd_tensor *new_batch(const hd_port_info *port, int64_t count, const int64
         rank = 3;
     }
     hd_tensor *batch;
-    check(hd_tensor_create(HD_FLOAT32, rank, dims + first, &batch, ERR));
+    check(hd_tensor_create(HD_FLOAT32, dims + first, rank, &batch, ERR));
     return batch;
 }
 

@@ -61,7 +61,7 @@ static void rank_scores(const double *scores, size_t count, guess *guesses) {
 
 static bool ends_in_sigmoid(const results *run) {
     hd_profile *layers;
-    check(hd_session_describe(run->session, run->inputs, &layers, ERR));
+    check(hd_session_list_layers(run->session, run->inputs, &layers, ERR));
     bool found = false;
     for (size_t i = hd_profile_row_count(layers); i-- > 0;) {
         hd_profile_row row = profile_row(layers, i);

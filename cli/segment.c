@@ -114,9 +114,9 @@ const char *const *class_names(segmenting *s) {
         return s->names;
     hd_labels *labels = model_classes(s->model);
     size_t named = labels ? hd_labels_count(labels) : 0,
-           unnamed = named + 1 == s->info.classes; /* the background */
-    s->names = need(calloc(s->info.classes, sizeof *s->names));
-    for (size_t k = 0; k < s->info.classes; k++)
+           unnamed = named + 1 == s->info.class_count; /* the background */
+    s->names = need(calloc(s->info.class_count, sizeof *s->names));
+    for (size_t k = 0; k < s->info.class_count; k++)
         s->names[k] = labels && k >= unnamed && k - unnamed < named
                           ? lasting_text("%s", hd_labels_names(labels)[k - unnamed])
                           : lasting_text("class %zu", k);
@@ -141,7 +141,7 @@ hd_case_info case_at(const hd_cases *cases, size_t index) {
 
 void save_slices(segmenting *s, const hd_gallery *gallery, const char *title, const char *path,
                  json_t *report) {
-    if (attempt(hd_gallery_save(gallery, title, class_names(s), s->info.classes, path, ERR),
+    if (attempt(hd_gallery_save(gallery, title, class_names(s), s->info.class_count, path, ERR),
                 "the slices are not drawn"))
         report_file(report, "slices", "slices", path);
 }

@@ -50,14 +50,14 @@ static json_t *report_sizes(segmenting *s, const hd_volume *mask) {
     const hd_tensor *voxels = hd_volume_voxels(mask);
     const void *classes = hd_tensor_data(voxels);
     bool wide = hd_tensor_dtype(voxels) == HD_UINT16;
-    int64_t *counts = need(calloc(s->info.classes, sizeof *counts));
+    int64_t *counts = need(calloc(s->info.class_count, sizeof *counts));
     for (int64_t i = 0, count = hd_tensor_count(voxels); i < count; i++)
         counts[wide ? ((const uint16_t *)classes)[i] : ((const uint8_t *)classes)[i]]++;
     hd_geometry geometry = {.struct_size = sizeof geometry};
-    check(hd_volume_geometry(mask, &geometry, ERR));
+    check(hd_volume_get_geometry(mask, &geometry, ERR));
     double millilitres = geometry.spacing[0] * geometry.spacing[1] * geometry.spacing[2] / 1000;
     json_t *list = json_array();
-    for (size_t k = 1; k < s->info.classes; k++) {
+    for (size_t k = 1; k < s->info.class_count; k++) {
         push(list, json_integer(counts[k]));
         if (!common.json.given)
             say("  %s: %s voxels, %.3f ml", class_names(s)[k], count_text(counts[k]).text,

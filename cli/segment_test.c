@@ -103,7 +103,7 @@ static void score_case(scoring *all, const hd_case_info *item) {
 
 void score_cases(segmenting *s, const hd_cases *cases, hd_part part, const char *picture, json_t *report) {
     static const char *const headings[] = {"scan", "class", "Dice", "Hausdorff (mm)", "95% (mm)"};
-    scoring all = {s, s->info.classes - 1, .list = json_array()};
+    scoring all = {s, s->info.class_count - 1, .list = json_array()};
     all.scores = need(calloc(all.structures, sizeof *all.scores));
     all.scores->struct_size = sizeof *all.scores;
     all.means = need(calloc(all.structures, sizeof *all.means));

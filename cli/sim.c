@@ -75,7 +75,7 @@ static void set_key(hd_stimulus *stimulus, const char *text, const char *word) {
     const char *key = pair.name ? pair.name : word;
     double *number = strcmp(key, "value") == 0 || strcmp(key, "last") == 0 || strcmp(key, "p") == 0
                          ? &stimulus->value
-                     : strcmp(key, "first") == 0 ? &stimulus->from
+                     : strcmp(key, "first") == 0 ? &stimulus->first
                      : strcmp(key, "start") == 0 ? &stimulus->start
                      : strcmp(key, "stop") == 0  ? &stimulus->stop
                                                  : NULL;
@@ -225,7 +225,7 @@ static void summarise(void) {
     json_t *report = json_object(), *lpus = json_object(), *files = json_array();
     for (size_t i = 0; i < info.lpus; i++) {
         hd_sim_lpu_info lpu = {.struct_size = sizeof lpu};
-        check(hd_sim_describe_lpu(running, i, &lpu, ERR));
+        check(hd_sim_get_lpu(running, i, &lpu, ERR));
         const char *dialect = lpu.dialect == HD_SIM_2015 ? "2015" : "driver";
         put(lpus, lpu.name,
             json_pack("{sssIsIsIsIsI}", "dialect", dialect, "neurons", (json_int_t)lpu.neurons, "synapses",
@@ -245,13 +245,13 @@ static void summarise(void) {
     if (!common.json.given)
         say("%s steps, %g s of simulated time, %s wires; stepping took %.3g s on %s",
             count_text(info.steps).text, (double)info.steps * flags.dt.real, count_text(info.wires).text,
-            info.seconds, place);
+            info.sim_seconds, place);
     for (size_t i = 0; i < info.files; i++) {
         push(files, text_json(hd_sim_file(running, i)));
         if (!common.json.given)
             say("saved %s", hd_sim_file(running, i));
     }
-    put(report, "sim_seconds", real_json(info.seconds));
+    put(report, "sim_seconds", real_json(info.sim_seconds));
     put(report, "spikes", json_integer(info.spikes));
     put(report, "steps", json_integer(info.steps));
     put(report, "wires", json_integer(info.wires));

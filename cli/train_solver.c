@@ -80,7 +80,7 @@ static hd_solver *open_solver(void) {
                                   .fork = model_flags.fork.text,
                                   .weight_count = model_flags.weights.count,
                                   .weights = model_flags.weights.items,
-                                  .state = flags.snapshot.text,
+                                  .snapshot = flags.snapshot.text,
                                   .seed = (uint64_t)fit_flags.seed.integer,
                                   .replicas = gpus,
                                   .on_log = log_line,

@@ -45,7 +45,7 @@ static void train(hd_context *context, hd_model *model, const hd_port_info *inpu
 /* The sample is a grey square; a real program would use hd_image_load or hd_tensor_wrap. */
 static void classify(hd_model *model) {
     hd_tensor *picture, *scores;
-    check(hd_tensor_create(HD_FLOAT32, 4, (int64_t[]){1, 1, 28, 28}, &picture, &error));
+    check(hd_tensor_create(HD_FLOAT32, (int64_t[]){1, 1, 28, 28}, 4, &picture, &error));
     float *pixels = hd_tensor_mutable_data(picture);
     for (int64_t i = 0; i < hd_tensor_count(picture); i++)
         pixels[i] = 0.5F;
@@ -75,7 +75,7 @@ int main(int argc, char *argv[]) {
     check(hd_check_writable(argv[3], &error));
     check(hd_context_create(NULL, &context, &error));
     check(hd_model_load(context, argv[1], NULL, &model, &error));
-    check(hd_model_input(model, 0, &input, &error));
+    check(hd_model_get_input(model, 0, &input, &error));
 
     train(context, model, &input, argv[2]);
     check(hd_model_save(model, argv[3], &error));

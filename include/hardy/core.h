@@ -6,7 +6,8 @@
  * Growth: handles are opaque, codes are never renumbered, structs only gain fields at the end, and zero means
  * the default. Set struct_size to the sizeof that you compiled with. A pointer to options may be NULL. A
  * non-zero field that this library is too old to know is HD_E_UNSUPPORTED.
- * Text and paths are UTF-8. */
+ * Shape of calls: an array comes before its length. _describe, and _get_ with a noun, fill a struct of yours,
+ * whose struct_size you set first. Text and paths are UTF-8. */
 #ifndef HARDY_CORE_H
 #define HARDY_CORE_H
 

@@ -56,7 +56,6 @@ HD_API hd_status hd_dataset_open(hd_context *context, const char *path, const hd
 /* Axis 0 of both counts samples. They are read as those of an .npz are. samples may be kept, not copied. */
 HD_API hd_status hd_dataset_from_tensors(hd_context *context, hd_tensor *samples, hd_tensor *targets,
                                          const hd_dataset_options *options, hd_dataset **out, hd_error **err);
-HD_API hd_dataset *hd_dataset_retain(hd_dataset *dataset);
 HD_API void hd_dataset_release(hd_dataset *dataset);
 
 /* 0 for a part that it lacks. */

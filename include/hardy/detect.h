@@ -43,16 +43,16 @@ typedef struct hd_scenes hd_scenes;
 
 typedef struct hd_scenes_options {
     uint32_t struct_size;
-    hd_part part;     /* HD_PART_TRAINING or HD_PART_TEST */
-    const char *sets; /* such as "2007_train+2012_train"; NULL: the usual set of that part */
+    hd_part part;          /* HD_PART_TRAINING or HD_PART_TEST */
+    const char *image_set; /* such as "2007_train+2012_train"; NULL: the usual set of that part */
 } hd_scenes_options;
 
 /* The pointers of both are borrowed from the scenes. */
 typedef struct hd_scenes_info {
     uint32_t struct_size;
-    uint32_t year;    /* that the sets' names tell, or 0 */
-    const char *kind; /* "coco" or "voc" */
-    const char *sets; /* that were read; "" for data that has none */
+    uint32_t year;         /* that the sets' names tell, or 0 */
+    const char *kind;      /* "coco" or "voc" */
+    const char *image_set; /* that were read; "" for data that has none */
     size_t count, object_count, class_count;
     const char *const *class_names; /* the background first */
 } hd_scenes_info;
@@ -82,7 +82,7 @@ typedef struct hd_detector hd_detector;
 
 typedef struct hd_detector_options {
     uint32_t struct_size;
-    const char *config;   /* a YAML file; its keys replace those that the weights carry */
+    const char *cfg;      /* a YAML file; its keys replace those that the weights carry */
     const char *settings; /* a JSON object, such as {"TEST.NMS": 0.3}; its keys replace the file's */
     const char *weights;  /* .params or .npz; training may start from a part of them, or from none */
 } hd_detector_options;
@@ -133,14 +133,14 @@ HD_API hd_status hd_detector_cut_chips(const hd_detector *detector, const hd_sce
 typedef struct hd_results hd_results;
 
 /* Each is NaN where there is no object to find. */
-typedef struct hd_precision {
+typedef struct hd_average_precision {
     uint32_t struct_size;
     int64_t objects, detections;
     /* By COCO's rule: over IoU 0.5 to 0.95, at 0.5, at 0.75, and for small, medium and large objects. */
     double coco, coco50, coco75, coco_small, coco_medium, coco_large;
     /* By Pascal VOC's rule at IoU 0.5 and 0.7: the area under the curve, and the 11 points of before 2010. */
     double voc50, voc70, voc50_eleven, voc70_eleven;
-} hd_precision;
+} hd_average_precision;
 
 HD_API hd_status hd_results_create(hd_scenes *scenes, hd_results **out, hd_error **err);
 HD_API void hd_results_release(hd_results *results);
@@ -151,7 +151,7 @@ HD_API hd_status hd_results_load(hd_results *results, const char *path, hd_error
 HD_API hd_status hd_results_save(const hd_results *results, const char *path, hd_error **err);
 /* Average precision. scores[k] is for class k of the scenes, and scores[0] the mean; count is the number of
  * their classes. Set scores[0].struct_size first. */
-HD_API hd_status hd_results_score(const hd_results *results, hd_precision *scores, size_t count,
+HD_API hd_status hd_results_score(const hd_results *results, hd_average_precision *scores, size_t count,
                                   hd_error **err);
 
 /* Draws boxes on a picture, as .png or .svg. Each row begins with a box and ends with the number of its colour.

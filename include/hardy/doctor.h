@@ -12,7 +12,7 @@ typedef struct hd_diagnosis hd_diagnosis;
 
 typedef struct hd_doctor_options {
     uint32_t struct_size;
-    uint32_t probe_ms; /* the time that one vendor library or compiler has to answer; 0: 20 seconds */
+    double probe_seconds; /* the time that one vendor library or compiler has to answer; 0: 20 */
 } hd_doctor_options;
 
 /* Vendors' libraries are loaded only in child processes, so a broken one is a finding and not a crash. */

@@ -7,19 +7,12 @@
 
 HD_BEGIN_C
 
-/* Reads .npz, .npy, .params, IDX or an ONNX tensor (.pb), gzipped or not. An array that has no name in its file
- * is named
- * "". It reads HDF5 too, where a string becomes a uint8 vector, and what is neither that nor numbers an empty
- * one. */
+/* Reads .npz, .npy, .params, IDX or an ONNX tensor (.pb), gzipped or not, or HDF5. An array that has no name in
+ * its file has the empty one. In HDF5 a string becomes a uint8 vector, and what is not numbers an empty one. */
 HD_API hd_status hd_bundle_load(const char *path, hd_bundle **out, hd_error **err);
 /* By extension: .npz, .h5, .params, or .npy for a bundle of one. NumPy lacks bfloat16, so that is widened to
  * float32. */
 HD_API hd_status hd_bundle_save(const hd_bundle *bundle, const char *path, hd_error **err);
-
-/* Checks the bytes of a Nippy file, and gives them as a uint8 vector: with LZ4 where Nippy would use it if
- * `compress` is set, and else uncompressed. It refuses deep nesting, and Java objects but arrays of numbers. */
-HD_API hd_status hd_nippy_recode(const void *bytes, size_t size, bool compress, hd_tensor **out,
-                                 hd_error **err);
 
 /* How a picture becomes a model's input. The steps are: set the channels, resize, crop the centre, and then
  *
@@ -51,7 +44,7 @@ HD_API hd_status hd_image_save(const hd_tensor *tensor, const char *path, hd_err
 
 /* Fills in the channels and the crop, where they are unset, so that any picture fits one sample of a model's
  * input: C x H x W, with -1 where any size will do. Other shapes change nothing. */
-HD_API hd_status hd_image_options_fit(hd_image_options *options, size_t rank, const int64_t *dims,
+HD_API hd_status hd_image_options_fit(hd_image_options *options, const int64_t *dims, size_t rank,
                                       hd_error **err);
 
 /* The options as JSON, which a trained model carries in its metadata under "hardy.input". */

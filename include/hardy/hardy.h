@@ -4,6 +4,7 @@
 
 #include "hardy/attr.h"
 #include "hardy/core.h"
+#include "hardy/cortex.h"
 #include "hardy/data.h"
 #include "hardy/detect.h"
 #include "hardy/doctor.h"

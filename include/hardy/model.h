@@ -19,9 +19,10 @@ typedef struct hd_load_options {
 
     /* These are for Caffe's nets; see docs/caffe.md. */
     uint32_t phase;
-    int32_t level;
-    const char *stages; /* beside the file's own, with commas between them */
-    const char *fork;   /* "hed" for that fork's Crop and sigmoid loss */
+    int64_t level;
+    const char *const *stages; /* they are added to the file's */
+    size_t stage_count;
+    const char *fork; /* "hed" for that fork's Crop and sigmoid loss */
     /* May be NULL. Called for each input, with the shape that the file tells, or with *rank -1. It may set
      * another, of up to 16 dimensions, for which the layers and their parameters are then made. */
     void (*choose_shape)(void *user, const char *name, size_t index, int32_t *rank, int64_t *dims);
@@ -49,15 +50,13 @@ HD_API hd_status hd_model_load(hd_context *context, const char *path, const hd_l
 HD_API hd_status hd_model_load_bytes(hd_context *context, const char *name, const void *bytes, size_t size,
                                      const hd_load_options *options, hd_model **out, hd_error **err);
 /* Whether the file begins as an MXNet symbol does. That tells no shapes, so a caller may want to find them. */
-HD_API bool hd_is_symbol_file(const char *path);
+HD_API bool hd_is_mxnet_symbol_file(const char *path);
 /* Sets parameters by name from an .npz or .params file, another model or, for a Caffe net, a .caffemodel. On
  * failure none has changed. */
 HD_API hd_status hd_model_load_weights(hd_model *model, const char *path, hd_error **err);
-/* By extension: .onnx for the model, .npz for its parameters and, for a Caffe net, .caffemodel or .h5, and for
- * a Cortex network .nippy, and for an MXNet symbol .params. The file is replaced whole or not at all. */
+/* By extension: .onnx for the model and .npz for its parameters. A Caffe net also takes .caffemodel and .h5, an
+ * MXNet symbol .params, and a Cortex network .nippy. The file is replaced whole or not at all. */
 HD_API hd_status hd_model_save(const hd_model *model, const char *path, hd_error **err);
-/* The bytes of that .nippy file, not compressed, as a uint8 vector. */
-HD_API hd_status hd_model_to_nippy(const hd_model *model, hd_tensor **out, hd_error **err);
 HD_API void hd_model_release(hd_model *model);
 
 /* The format that it came from, such as "onnx". */
@@ -75,8 +74,8 @@ typedef struct hd_port_info {
 
 HD_API size_t hd_model_input_count(const hd_model *model);
 HD_API size_t hd_model_output_count(const hd_model *model);
-HD_API hd_status hd_model_input(const hd_model *model, size_t index, hd_port_info *info, hd_error **err);
-HD_API hd_status hd_model_output(const hd_model *model, size_t index, hd_port_info *info, hd_error **err);
+HD_API hd_status hd_model_get_input(const hd_model *model, size_t index, hd_port_info *info, hd_error **err);
+HD_API hd_status hd_model_get_output(const hd_model *model, size_t index, hd_port_info *info, hd_error **err);
 
 /* The layers as the file names them, for a format in which one may be several operators, such as Caffe's; for
  * other formats there are none. The pointers are borrowed from the model. */
@@ -90,10 +89,10 @@ typedef struct hd_layer_info {
 } hd_layer_info;
 
 HD_API size_t hd_model_layer_count(const hd_model *model);
-HD_API hd_status hd_model_layer(const hd_model *model, size_t index, hd_layer_info *info, hd_error **err);
+HD_API hd_status hd_model_get_layer(const hd_model *model, size_t index, hd_layer_info *info, hd_error **err);
 
 /* Declares an input's shape anew; -1 leaves a dimension free. Fails if the layers cannot take it. */
-HD_API hd_status hd_model_set_input_shape(hd_model *model, const char *name, size_t rank, const int64_t *dims,
+HD_API hd_status hd_model_set_input_shape(hd_model *model, const char *name, const int64_t *dims, size_t rank,
                                           hd_error **err);
 /* Lets a model that was saved for one batch size take any. If its layers tie it to that size, this is
  * HD_E_SHAPE and the model is unchanged. */

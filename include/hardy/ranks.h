@@ -29,7 +29,7 @@ typedef struct hd_ranks_info {
     uint32_t local_rank, local_ranks; /* among those on its machine */
     uint32_t machine, machines;
     int64_t bytes, messages; /* that it has passed to sums, broadcasts and sends so far */
-    double seconds;          /* that it has waited for them */
+    double waiting_seconds;  /* for them */
 } hd_ranks_info;
 
 HD_API hd_status hd_ranks_describe(const hd_ranks *ranks, hd_ranks_info *info, hd_error **err);

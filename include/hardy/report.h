@@ -44,20 +44,8 @@ HD_API void hd_table_add(hd_table *table, const char *format, ...) __attribute__
 HD_API hd_status hd_table_print(const hd_table *table, FILE *stream, hd_error **err);
 HD_API void hd_table_release(hd_table *table);
 
-/* Plots are saved by extension, as .png or .svg. In a build without cairo, saving is HD_E_UNSUPPORTED. */
-
-/* Panels of lines over one x axis. */
-typedef struct hd_chart hd_chart;
-
-HD_API hd_status hd_chart_create(const char *title, const char *x_label, hd_chart **out, hd_error **err);
-/* Adds a point to a line; panels and lines appear as they are first named. A y that is not finite leaves a gap.
- */
-HD_API hd_status hd_chart_add(hd_chart *chart, const char *panel, const char *line, double x, double y,
-                              hd_error **err);
-HD_API hd_status hd_chart_save(const hd_chart *chart, const char *path, hd_error **err);
-HD_API void hd_chart_release(hd_chart *chart);
-
-/* counts is classes x classes, with a row for each true class. title and names may be NULL. */
+/* Draws a confusion matrix, as .png or .svg; in a build without cairo, plots are HD_E_UNSUPPORTED. counts is
+ * classes x classes, with a row for each true class. title and names may be NULL. */
 HD_API hd_status hd_confusion_save(const int64_t *counts, size_t classes, const char *const *names,
                                    const char *title, const char *path, hd_error **err);
 

@@ -46,9 +46,9 @@ typedef struct hd_segmenter_options {
 /* Its pointers are borrowed from the segmenter. */
 typedef struct hd_segmenter_info {
     uint32_t struct_size;
-    size_t channels, classes; /* the background is a class */
-    int64_t size[3];          /* of the window that the network takes */
-    const char *settings;     /* all that are in force, as JSON */
+    size_t channels, class_count; /* the background is a class */
+    int64_t size[3];              /* of the window that the network takes */
+    const char *settings;         /* all that are in force, as JSON */
 } hd_segmenter_info;
 
 /* The model's first input is N x channels x three sizes. Its first output, or what its own loss reads, has a

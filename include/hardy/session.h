@@ -38,8 +38,8 @@ typedef struct hd_profile hd_profile;
 /* Its pointers are borrowed from the profile. */
 typedef struct hd_profile_row {
     uint32_t struct_size;
-    hd_dtype dtype; /* of the first output, as are rank and dims */
-    const char *layer;
+    hd_dtype dtype;   /* of the first output, as are rank and dims */
+    const char *name; /* of the layer */
     const char *operation;
     const char *kernel; /* "" for a layer */
     size_t rank;
@@ -50,8 +50,8 @@ typedef struct hd_profile_row {
 } hd_profile_row;
 
 /* The model's layers as its file has them, for these inputs. Nothing is run. */
-HD_API hd_status hd_session_describe(hd_session *session, hd_tensor *const *inputs, hd_profile **out,
-                                     hd_error **err);
+HD_API hd_status hd_session_list_layers(hd_session *session, hd_tensor *const *inputs, hd_profile **out,
+                                        hd_error **err);
 /* Runs the model this many times and times each kernel. */
 HD_API hd_status hd_session_profile(hd_session *session, hd_tensor *const *inputs, uint32_t runs,
                                     hd_profile **out, hd_error **err);

@@ -43,7 +43,7 @@ HD_API hd_status hd_sim_add_ports(hd_sim *sim, const char *lpu, const char *sele
                                   hd_error **err);
 
 /* Wires output ports to as many input ports, in order, or one to many. */
-HD_API hd_status hd_sim_connect(hd_sim *sim, const char *from, const char *to, hd_error **err);
+HD_API hd_status hd_sim_connect(hd_sim *sim, const char *sources, const char *targets, hd_error **err);
 /* The wires in a CSV of selectors, a CSV of levels, or GEXF. */
 HD_API hd_status hd_sim_load_pattern(hd_sim *sim, const char *path, hd_error **err);
 
@@ -53,7 +53,7 @@ HD_API hd_status hd_sim_load_input(hd_sim *sim, const char *lpu, const char *pat
 typedef int32_t hd_stimulus_kind;
 enum {
     HD_STIMULUS_STEP = 1,      /* `value` from start until stop */
-    HD_STIMULUS_RAMP = 2,      /* `from` until start, then a line to `value` at stop, which stays */
+    HD_STIMULUS_RAMP = 2,      /* `first` until start, then a line to `value` at stop, which stays */
     HD_STIMULUS_BERNOULLI = 3, /* 1 with the probability `value`, for each step and target, until stop */
     HD_STIMULUS_ARRAY = 4      /* steps x targets; then the last row (2015) or zero (Driver) */
 };
@@ -63,7 +63,7 @@ typedef struct hd_stimulus {
     hd_stimulus_kind kind;
     const char *variable; /* "I", "V" or "spike_state"; NULL: "I" */
     const char *neurons;  /* NULL: those that are `extern` if it is "I" and some are, else all that read it */
-    double value, from;
+    double value, first;
     double start, stop; /* in seconds; stop may be INFINITY, but not for a ramp */
     uint64_t seed;
     hd_tensor *array;
@@ -118,7 +118,7 @@ typedef struct hd_sim_info {
     uint32_t threads; /* that the circuit is large enough for; 0 until it starts */
     size_t lpus, files;
     int64_t wires, steps, spikes;
-    double seconds;     /* spent on stepping, without reading and writing */
+    double sim_seconds; /* spent on stepping, without reading and writing */
     const char *device; /* where it steps: "cpu", "cuda" or "opencl"; NULL until it starts */
 } hd_sim_info;
 
@@ -131,7 +131,7 @@ typedef struct hd_sim_lpu_info {
 } hd_sim_lpu_info;
 
 HD_API hd_status hd_sim_describe(const hd_sim *sim, hd_sim_info *info, hd_error **err);
-HD_API hd_status hd_sim_describe_lpu(const hd_sim *sim, size_t index, hd_sim_lpu_info *info, hd_error **err);
+HD_API hd_status hd_sim_get_lpu(const hd_sim *sim, size_t index, hd_sim_lpu_info *info, hd_error **err);
 /* The path of each file of the recording, once the simulation has started; NULL beyond the last. */
 HD_API const char *hd_sim_file(const hd_sim *sim, size_t index);
 

@@ -42,10 +42,10 @@ typedef struct hd_net_driver {
 
 typedef struct hd_net_options {
     uint32_t struct_size;
-    uint32_t training; /* not 0: the phase is TRAIN */
+    uint32_t phase; /* HD_PHASE_TEST or HD_PHASE_TRAIN */
     int64_t level;
-    size_t stage_count; /* they are added to the file's */
-    const char *const *stages;
+    const char *const *stages; /* they are added to the file's */
+    size_t stage_count;
     const char *fork;            /* as in hd_load_options */
     uint64_t seed;               /* of fillers, crops, shuffles and dropout */
     const hd_net_driver *driver; /* may be NULL; it is copied */
@@ -87,8 +87,8 @@ typedef struct hd_blob_info {
 } hd_blob_info;
 
 /* A blob of one of the model's layers; false past the last. */
-HD_API bool hd_net_layer_blob(const hd_net *net, size_t layer, hd_blob_role role, size_t index,
-                              hd_blob_info *info);
+HD_API bool hd_net_get_layer_blob(const hd_net *net, size_t layer, hd_blob_role role, size_t index,
+                                  hd_blob_info *info);
 /* The file's force_backward. */
 HD_API bool hd_net_forces_backward(const hd_net *net);
 /* For a driver: the next batch of the data layer that has this top, with a tensor for each of its tops. */
@@ -96,13 +96,14 @@ HD_API hd_status hd_net_next_batch(hd_net *net, const char *top, hd_bundle **out
 
 /* Takes this many passes, and gives the mean of the loss and, as float64, that of each output. on_batch may be
  * NULL; it follows each pass, and returns false to stop with HD_E_CANCELLED. */
-HD_API hd_status hd_net_test(hd_net *net, int64_t passes, bool (*on_batch)(void *user, int64_t pass),
+HD_API hd_status hd_net_test(hd_net *net, int64_t iterations, bool (*on_batch)(void *user, int64_t iteration),
                              void *user, double *loss, hd_bundle **means, hd_error **err);
 
 /* After one pass to warm up, times this many forward and backward. Both arrays have room for each
- * hd_model_layer, and receive mean seconds. Fused layers count for the first. A net with no loss is
+ * hd_model_get_layer, and receive mean seconds. Fused layers count for the first. A net with no loss is
  * differentiated from its outputs. */
-HD_API hd_status hd_net_time(hd_net *net, int64_t passes, double *forward, double *backward, hd_error **err);
+HD_API hd_status hd_net_time(hd_net *net, int64_t iterations, double *forward, double *backward,
+                             hd_error **err);
 
 /* A solver file's nets and its trainer. */
 typedef struct hd_solver hd_solver;
@@ -115,14 +116,14 @@ typedef struct hd_solver_options {
     uint32_t struct_size;
     uint32_t has_level; /* not 0: `level` replaces that of the training net */
     int64_t level;
-    size_t stage_count; /* they are added to the training net's */
-    const char *const *stages;
-    const char *fork;    /* as in hd_load_options */
-    size_t weight_count; /* files that replace the solver's own `weights`; later ones win */
-    const char *const *weights;
-    const char *state; /* a .solverstate to go on from, in place of any weights */
-    uint64_t seed;     /* not 0: replaces random_seed, which is otherwise 0 if the file has none */
-    int64_t replicas;  /* each step takes this many times the batches, as it would on so many GPUs; 1 */
+    const char *const *stages; /* they are added to the training net's */
+    size_t stage_count;
+    const char *fork;           /* as in hd_load_options */
+    const char *const *weights; /* files that replace the solver's own `weights`; later ones win */
+    size_t weight_count;
+    const char *snapshot; /* a .solverstate to go on from, in place of any weights */
+    uint64_t seed;        /* not 0: replaces random_seed, which is otherwise 0 if the file has none */
+    int64_t replicas;     /* each step takes this many times the batches, as it would on so many GPUs; 1 */
     /* A line of Caffe's log, with no prefix and no line feed. It may hold any text of the user's files. */
     void (*on_log)(void *user, const char *line);
     /* Asked after each iteration and each batch of a test. */
@@ -168,8 +169,8 @@ HD_API hd_status hd_solver_restore(hd_solver *solver, const char *path, hd_error
 
 typedef struct hd_imageset_options {
     uint32_t struct_size;
-    uint32_t grey;          /* not 0: one channel, and else three, blue first */
-    uint32_t height, width; /* both or neither: the size to bring each picture to */
+    uint32_t gray;                        /* not 0: one channel, and else three, blue first */
+    uint32_t resize_height, resize_width; /* both or neither: the size to bring each picture to */
     uint32_t shuffle;
     uint32_t encoded;    /* not 0: store files, not pixels; a picture that must change is stored as PNG */
     uint32_t check_size; /* not 0: refuse pictures of different sizes */

@@ -33,17 +33,16 @@ HD_API const char *hd_dtype_name(hd_dtype dtype);
 typedef struct hd_tensor hd_tensor;
 
 /* A new tensor of zeros, in host memory. */
-HD_API hd_status hd_tensor_create(hd_dtype dtype, size_t rank, const int64_t *dims, hd_tensor **out,
+HD_API hd_status hd_tensor_create(hd_dtype dtype, const int64_t *dims, size_t rank, hd_tensor **out,
                                   hd_error **err);
 /* A tensor over your own C-ordered memory, aligned for its elements. on_release, which may be NULL, is called
  * with user when Hardy needs the memory no longer; it is not called if this fails. */
-HD_API hd_status hd_tensor_wrap(hd_dtype dtype, size_t rank, const int64_t *dims, void *data,
+HD_API hd_status hd_tensor_wrap(hd_dtype dtype, const int64_t *dims, size_t rank, void *data,
                                 void (*on_release)(void *user), void *user, hd_tensor **out, hd_error **err);
 /* The same for any strides, which count elements and may be NULL. Hardy never writes to it if read_only. */
-HD_API hd_status hd_tensor_wrap_strided(hd_dtype dtype, size_t rank, const int64_t *dims,
-                                        const int64_t *strides, void *data, bool read_only,
-                                        void (*on_release)(void *user), void *user, hd_tensor **out,
-                                        hd_error **err);
+HD_API hd_status hd_tensor_wrap_strided(hd_dtype dtype, const int64_t *dims, const int64_t *strides,
+                                        size_t rank, void *data, bool read_only, void (*on_release)(void *user),
+                                        void *user, hd_tensor **out, hd_error **err);
 /* A C-ordered copy in host memory, with its elements cast to dtype. */
 HD_API hd_status hd_tensor_convert(const hd_tensor *tensor, hd_dtype dtype, hd_tensor **out, hd_error **err);
 /* One more handle to the same tensor. */
@@ -78,7 +77,7 @@ HD_API void *hd_tensor_lend(hd_tensor *tensor);
 HD_API void hd_tensor_take_back(hd_tensor *tensor);
 /* Another window on the same memory, which begins `offset` elements after the address of base and must stay
  * inside that memory. strides may be NULL for C order. Operators such as Slice and Transpose give views too. */
-HD_API hd_status hd_tensor_view(const hd_tensor *base, size_t rank, const int64_t *dims, const int64_t *strides,
+HD_API hd_status hd_tensor_view(const hd_tensor *base, const int64_t *dims, const int64_t *strides, size_t rank,
                                 int64_t offset, hd_tensor **out, hd_error **err);
 /* NumPy's may_share_memory: whether the ranges of memory that they span meet. */
 HD_API bool hd_tensor_overlaps(const hd_tensor *a, const hd_tensor *b);

@@ -64,7 +64,7 @@ HD_API hd_status hd_trainer_create(hd_model *model, const hd_train_options *opti
                                    hd_error **err);
 HD_API void hd_trainer_release(hd_trainer *trainer);
 /* The options in force. Their text lasts for ever. loss is NULL while it is still to be chosen. */
-HD_API hd_status hd_trainer_options(const hd_trainer *trainer, hd_train_options *options, hd_error **err);
+HD_API hd_status hd_trainer_get_options(const hd_trainer *trainer, hd_train_options *options, hd_error **err);
 /* The steps taken, those of a loaded checkpoint included. */
 HD_API int64_t hd_trainer_step_count(const hd_trainer *trainer);
 /* These two let a caller carry an optimiser's state to another trainer without a checkpoint. The moments are
@@ -74,9 +74,10 @@ HD_API hd_status hd_trainer_set_step_count(hd_trainer *trainer, int64_t steps, h
 
 /* One step on a batch: a tensor for each input of the model, and integer classes or real values. *loss, if loss
  * is not NULL, is the batch's mean before the update. A step of a known shape allocates nothing. Here the
- * schedule's length is options.steps; without it the rate does not fall. After HD_E_NUMERIC the weights are
- * spoilt, and the trainer refuses to go on until it has loaded a checkpoint. A class that is out of range
- * leaves the weights alone, but running statistics may have seen the batch. */
+ * schedule's length is options.steps; without it the rate does not fall. A loss that is not finite is
+ * HD_E_NUMERIC, which names the first layer at fault. Such a step changes nothing, nor does one with a class
+ * that is out of range, so you may go on with another batch; but until a step succeeds, no checkpoint is saved.
+ */
 HD_API hd_status hd_trainer_step(hd_trainer *trainer, hd_tensor *const *inputs, hd_tensor *targets,
                                  double *loss, hd_error **err);
 /* Adds a batch to the next step, which then descends the mean of the gradients of all its batches. They need
@@ -96,10 +97,10 @@ typedef struct hd_evaluation {
     int64_t samples;
     double loss;
     double accuracy; /* 0 .. 1, over samples or pixels; NaN unless the targets are classes */
-    /* classes x classes counts, a row for each true class, borrowed until the trainer evaluates again. If the
-     * model chose outputs that are no class of the data, one more class stands for them. There is no matrix
-     * for values, or for more than 4096 classes. */
-    size_t classes;
+    /* class_count x class_count counts, a row for each true class, borrowed until the trainer evaluates again.
+     * If the model chose outputs that are no class of the data, one more class stands for them. There is no
+     * matrix for values, or for more than 4096 classes. */
+    size_t class_count;
     const int64_t *confusion;
 } hd_evaluation;
 
@@ -145,9 +146,8 @@ HD_API hd_status hd_trainer_fit(hd_trainer *trainer, hd_dataset *dataset, const 
 HD_API hd_status hd_trainer_evaluate(hd_trainer *trainer, hd_dataset *dataset, hd_part part,
                                      const hd_fit_options *options, hd_evaluation *result, hd_error **err);
 
-/* The loss of each step, up to the latest that hd_trainer_fit took; NaN for a step that it did not take.
- * Borrowed until the trainer changes. */
-HD_API const double *hd_trainer_losses(const hd_trainer *trainer, size_t *count);
+/* The loss of a step that hd_trainer_fit took, counted from 1, and else NaN. A checkpoint keeps them. */
+HD_API double hd_trainer_loss(const hd_trainer *trainer, int64_t step);
 /* Draws those losses and each epoch's evaluation, as .png or .svg. */
 HD_API hd_status hd_trainer_save_curve(const hd_trainer *trainer, const char *path, hd_error **err);
 

@@ -19,7 +19,7 @@ HD_API void hd_updater_release(hd_updater *updater);
 HD_API void hd_updater_step(hd_tape *tape, hd_updater *updater);
 HD_API int64_t hd_updater_step_count(const hd_updater *updater);
 /* Replaces options.lr from the next step on. */
-HD_API hd_status hd_updater_set_rate(hd_updater *updater, double lr, hd_error **err);
+HD_API hd_status hd_updater_set_lr(hd_updater *updater, double lr, hd_error **err);
 
 HD_END_C
 #endif

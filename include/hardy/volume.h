@@ -32,7 +32,7 @@ HD_API void hd_volume_release(hd_volume *volume);
  * float32 if it scales them. */
 HD_API const hd_tensor *hd_volume_voxels(const hd_volume *volume);
 /* Set geometry->struct_size first. */
-HD_API hd_status hd_volume_geometry(const hd_volume *volume, hd_geometry *geometry, hd_error **err);
+HD_API hd_status hd_volume_get_geometry(const hd_volume *volume, hd_geometry *geometry, hd_error **err);
 /* The end of the path, if it is one of the four extensions in any letter case; else NULL. */
 HD_API const char *hd_volume_extension(const char *path);
 

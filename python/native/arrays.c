@@ -60,9 +60,9 @@ static hd_tensor *borrow(PyArrayObject *array, hd_dtype dtype) {
         return NULL;
     hd_tensor *tensor;
     hd_error *error = NULL;
-    hd_status status = hd_tensor_wrap_strided(
-        dtype, (size_t)rank, dims, PyArray_IS_C_CONTIGUOUS(array) ? NULL : strides, PyArray_DATA(array),
-        !PyArray_ISWRITEABLE(array), hp_let_go, held, &tensor, &error);
+    hd_status status = hd_tensor_wrap_strided(dtype, dims, PyArray_IS_C_CONTIGUOUS(array) ? NULL : strides,
+                                              (size_t)rank, PyArray_DATA(array), !PyArray_ISWRITEABLE(array),
+                                              hp_let_go, held, &tensor, &error);
     if (status != HD_OK) {
         hp_let_go(held);
         hp_raise(status, error);

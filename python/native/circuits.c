@@ -91,7 +91,7 @@ static PyObject *add_stimulus(circuit *self, PyObject *args) {
     hd_stimulus s = {.struct_size = sizeof s};
     unsigned long long seed;
     PyObject *array, *outcome;
-    if (!PyArg_ParseTuple(args, "sisz(dddd)KO", &lpu, &s.kind, &s.variable, &s.neurons, &s.value, &s.from,
+    if (!PyArg_ParseTuple(args, "sisz(dddd)KO", &lpu, &s.kind, &s.variable, &s.neurons, &s.value, &s.first,
                           &s.start, &s.stop, &seed, &array))
         return NULL;
     s.seed = seed, s.array = array == Py_None ? NULL : hp_tensor_from_array(array);
@@ -186,7 +186,8 @@ static PyObject *describe(circuit *self, PyObject *unused) {
     PyObject *outcome;
     RUN(outcome, hd_sim_describe(self->sim, &info, &error));
     if (outcome)
-        Py_SETREF(outcome, Py_BuildValue("LLd", (long long)info.steps, (long long)info.spikes, info.seconds));
+        Py_SETREF(outcome,
+                  Py_BuildValue("LLd", (long long)info.steps, (long long)info.spikes, info.sim_seconds));
     return outcome;
 }
 

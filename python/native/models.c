@@ -79,7 +79,7 @@ static PyObject *ports(model_object *self, PyObject *of_inputs) {
     PyObject *list = PyList_New((Py_ssize_t)count);
     for (size_t i = 0; list && i < count; i++) {
         hd_port_info info = {.struct_size = sizeof info};
-        (inputs ? hd_model_input : hd_model_output)(self->model, i, &info, NULL);
+        (inputs ? hd_model_get_input : hd_model_get_output)(self->model, i, &info, NULL);
         PyObject *port =
             Py_BuildValue("szN", info.name, info.dtype ? hd_dtype_name(info.dtype) : NULL,
                           info.rank < 0 ? Py_BuildValue("") : hp_shape_of((size_t)info.rank, info.dims));
@@ -97,7 +97,7 @@ static PyObject *layers(model_object *self, PyObject *unused) {
     PyObject *list = PyList_New((Py_ssize_t)count);
     for (size_t i = 0; list && i < count; i++) {
         hd_layer_info info = {.struct_size = sizeof info};
-        hd_model_layer(self->model, i, &info, NULL);
+        hd_model_get_layer(self->model, i, &info, NULL);
         PyObject *layer = Py_BuildValue("ss", info.name, info.type);
         if (layer)
             PyList_SET_ITEM(list, (Py_ssize_t)i, layer);

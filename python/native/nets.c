@@ -142,8 +142,12 @@ static PyObject *open_caffe(PyObject *module, PyObject *args) {
     holder *self = context ? (holder *)holder_type.tp_alloc(&holder_type, 0) : NULL;
     hp_thread *thread = self ? begin(self, driver) : NULL;
     if (thread) {
-        hd_net_options options = {sizeof options, (uint32_t)training, level, (size_t)PyTuple_GET_SIZE(stages),
-                                  names,          .seed = seed};
+        hd_net_options options = {.struct_size = sizeof options,
+                                  .phase = training ? HD_PHASE_TRAIN : HD_PHASE_TEST,
+                                  .level = level,
+                                  .stages = names,
+                                  .stage_count = (size_t)PyTuple_GET_SIZE(stages),
+                                  .seed = seed};
         hd_error *error = NULL;
         hd_status status = open_holder(self, context, PyBytes_AS_STRING(path), type, options, &error);
         outcome = end(self, thread, status, error);
@@ -180,7 +184,7 @@ static PyObject *blobs(holder *self, PyObject *args) {
     hd_net *net = PyArg_ParseTuple(args, "nni", &index, &layer, &role) ? net_at(self, index) : NULL;
     PyObject *list = net ? PyList_New(0) : NULL;
     hd_blob_info info = {.struct_size = sizeof info};
-    for (size_t i = 0; list && hd_net_layer_blob(net, (size_t)layer, role, i, &info); i++) {
+    for (size_t i = 0; list && hd_net_get_layer_blob(net, (size_t)layer, role, i, &info); i++) {
         PyObject *blob = Py_BuildValue(
             "zzNd", info.name, info.value,
             hp_shape_of(info.shape.rank < 0 ? 0 : (size_t)info.shape.rank, info.shape.dims), info.loss_weight);

@@ -77,3 +77,10 @@ void hd_error_release(hd_error *error) {
 const char *hd_version(void) {
     return HD_VERSION_TEXT;
 }
+
+void hd_error_clear(hd_error **err) {
+    if (!err)
+        return;
+    hd_error_release(*err);
+    *err = NULL;
+}

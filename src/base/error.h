@@ -14,6 +14,8 @@ void hd_error_set_v(hd_error **err, const char *format, va_list arguments) HD_PR
 /* Puts "PLACE: " before the message in *err. */
 void hd_error_prefix(hd_error **err, const char *format, ...) HD_PRINTF(2, 3);
 void hd_error_set_memory(hd_error **err);
+/* Drops the error in *err, to make way for another. */
+void hd_error_clear(hd_error **err);
 
 /* Each of these gives the status, for `return hd_fail(...)`. They are macros so that analysers see that. */
 #define hd_fail(err, status, ...) (hd_error_set(err, __VA_ARGS__), (hd_status)(status))

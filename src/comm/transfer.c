@@ -96,7 +96,7 @@ hd_status hd_transfer_wait(hd_ranks *ranks, hd_transfer *transfer, hd_error **er
         else if (waited > YIELD_AFTER)
             sched_yield();
     }
-    ranks->info.seconds += hd_now() - started;
+    ranks->info.waiting_seconds += hd_now() - started;
     if (status != HD_OK) {
         hd_background_stop(ranks);
         ranks->broken = true;

@@ -73,7 +73,8 @@ hd_status hd_net_drive(hd_net *net, double *loss, hd_bundle *gradients, hd_error
     return status;
 }
 
-bool hd_net_layer_blob(const hd_net *net, size_t layer, hd_blob_role role, size_t index, hd_blob_info *info) {
+bool hd_net_get_layer_blob(const hd_net *net, size_t layer, hd_blob_role role, size_t index,
+                           hd_blob_info *info) {
     const hd_caffe_net *all = net ? hd_caffe_net_of(net->model) : NULL;
     if (!all || layer >= all->layers.count)
         return false;

@@ -59,7 +59,7 @@ static hd_status encode_picture(const char *path, const hd_record *record, hd_bu
 
 static hd_status make_datum(const hd_imageset_options *options, entry *item, hd_record *record, hd_buffer *file,
                             hd_error **err) {
-    hd_record_shape shape = {options->grey ? 1 : 3, options->height, options->width};
+    hd_record_shape shape = {options->gray ? 1 : 3, options->resize_height, options->resize_width};
     HD_TRY(hd_record_from_file(item->image->path, shape, record, err));
     item->shape = HD_TYPE(HD_UINT8, record->channels, record->height, record->width);
     caffe_datum datum = {.label = {item->image->label, true}, .encoded = {options->encoded != 0, true}};
@@ -123,7 +123,7 @@ static hd_status store_group(conversion *work, int64_t first, hd_error **err) {
 }
 
 static hd_status convert(conversion *work, const char *root, const char *database, hd_error **err) {
-    if ((work->options.height == 0) != (work->options.width == 0))
+    if ((work->options.resize_height == 0) != (work->options.resize_width == 0))
         return hd_fail(err, HD_E_ARGUMENT, "only one of the height and the width is set; set both or neither");
     HD_TRY(hd_image_list_read(work->list_path, root, &work->arena, &work->list, err));
     if (work->options.shuffle) {

@@ -145,9 +145,9 @@ static hd_status time_pass(const timing *work, double share, double *forward, do
     for (size_t i = 0; status == HD_OK && i < hd_profile_row_count(profile); i++) {
         hd_profile_row row = {.struct_size = sizeof row};
         status = hd_profile_get_row(profile, i, &row, err);
-        bool is_backward = status == HD_OK && hd_starts_with(row.layer, BACKWARD);
+        bool is_backward = status == HD_OK && hd_starts_with(row.name, BACKWARD);
         if (status == HD_OK)
-            credit(net, row.layer + (is_backward ? strlen(BACKWARD) : 0), share * row.seconds,
+            credit(net, row.name + (is_backward ? strlen(BACKWARD) : 0), share * row.seconds,
                    is_backward ? backward : forward);
     }
     hd_profile_release(profile);

@@ -171,8 +171,10 @@ hd_status hd_net_state_merge(caffe_net_state *state, const caffe_net_state *over
 
 static hd_status open_net(hd_net_request request, const hd_net_options *options, hd_arena *arena, hd_net **out,
                           hd_error **err) {
+    if (options->phase > HD_PHASE_TRAIN)
+        return hd_fail(err, HD_E_ARGUMENT, "the phase must be HD_PHASE_TEST or HD_PHASE_TRAIN");
     caffe_net text;
-    caffe_net_state asked = {.phase = {options->training ? CAFFE_TRAIN : CAFFE_TEST, true},
+    caffe_net_state asked = {.phase = {options->phase == HD_PHASE_TRAIN ? CAFFE_TRAIN : CAFFE_TEST, true},
                              .level = {options->level, true},
                              .stage = {(const char **)options->stages, options->stage_count, 0}};
     HD_TRY(hd_net_read(request.path, arena, &text, err));

@@ -123,8 +123,8 @@ static hd_status load_weights(const hd_solver *solver, const char *path, hd_erro
 
 static hd_status load_start(hd_solver *solver, hd_error **err) {
     const hd_solver_options *options = &solver->options;
-    if (options->state)
-        return hd_solver_restore(solver, options->state, err);
+    if (options->snapshot)
+        return hd_solver_restore(solver, options->snapshot, err);
     for (size_t i = 0; i < options->weight_count; i++)
         HD_TRY(load_weights(solver, options->weights ? options->weights[i] : NULL, err));
     const caffe_strings *named = &solver->file.text.weights;
@@ -153,10 +153,10 @@ static const char *choose_prefix(hd_solver *solver) {
 
 static hd_status set_up(hd_solver *solver, hd_context *context, const char *path, hd_error **err) {
     hd_solver_options *options = &solver->options;
-    if (options->state && options->weight_count > 0)
+    if (options->snapshot && options->weight_count > 0)
         return hd_fail(err, HD_E_ARGUMENT,
                        "%s names its own weights; give a state to go on from, or weights to start from",
-                       options->state);
+                       options->snapshot);
     if (options->replicas < 0 || options->replicas > INT32_MAX)
         return hd_fail(err, HD_E_ARGUMENT, "replicas is %" PRId64 "; it must be a count of GPUs",
                        options->replicas);

@@ -45,17 +45,15 @@ static void log_output(const hd_solver *solver, const hd_net *net, const char *n
 
 /* The learning curve shows the first test net, with the first top of its first Accuracy layer. */
 static hd_status add_to_curve(hd_solver *solver, const hd_solver_test *test, double loss, hd_error **err) {
-    hd_curve *curve = &solver->trainer->curve;
     const hd_caffe_net *net = hd_caffe_net_of(test->net->model);
     const hd_tensor *accuracy = NULL;
     for (const hd_caffe_layer *layer = net->layers.items;
          !accuracy && layer < net->layers.items + net->layers.count; layer++)
         if (strcmp(layer->type, "Accuracy") == 0 && layer->tops.count > 0)
             accuracy = hd_bundle_find(test->means, layer->tops.items[0].value);
-    HD_TRY(hd_curve_reserve(curve, solver->trainer->step, err));
-    curve->points[curve->point_count++] = (hd_curve_point){(double)solver->trainer->step, HD_PART_TEST, loss,
-                                                           accuracy ? hd_get_real(&accuracy->view, 0) : NAN};
-    return HD_OK;
+    hd_curve_point point = {(double)solver->trainer->step, HD_PART_TEST, loss,
+                            accuracy ? hd_get_real(&accuracy->view, 0) : NAN};
+    return hd_curve_add_point(&solver->trainer->curve, point, err);
 }
 
 static hd_status run_test(hd_solver *solver, size_t index, hd_error **err) {
@@ -141,7 +139,7 @@ static hd_status iterate(hd_solver *solver, hd_error **err) {
         HD_TRY(test_if_due(solver, err));
     bool displays = is_due(solver, text->display);
     double rate = hd_solver_file_rate(&solver->file, iteration, &current_step), mean = 0, loss;
-    HD_TRY(hd_curve_reserve(&trainer->curve, iteration + 1, err));
+    HD_TRY(hd_curve_reserve(&trainer->curve, iteration, 1, err));
     int64_t batches = text->iter_size.value * solver->options.replicas;
     for (int64_t left = batches - trainer->waiting; left > 0; left--) {
         HD_TRY(take_batch(solver, left == 1, rate, &loss, err));
@@ -195,10 +193,8 @@ static hd_status take_steps(hd_solver *solver, int64_t count, hd_error **err) {
 static hd_status finish(hd_solver *solver, hd_status status, bool wants_snapshot, hd_error **err) {
     if (status != HD_OK && status != HD_E_CANCELLED)
         return status;
-    if (status == HD_E_CANCELLED && err) {
-        hd_error_release(*err);
-        *err = NULL;
-    }
+    if (status == HD_E_CANCELLED)
+        hd_error_clear(err);
     wants_snapshot |= (solver->request & HD_SOLVER_SNAPSHOT) != 0;
     solver->request = HD_SOLVER_GO_ON;
     if (wants_snapshot && solver->snapshot_at != solver->trainer->step)

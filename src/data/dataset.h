@@ -121,4 +121,6 @@ hd_status hd_settle_pictures(hd_dataset *dataset, const hd_data_request *request
 hd_status hd_picture_to_sample(const hd_dataset *dataset, const hd_picture *picture, hd_variation variation,
                                void *sample, hd_error **err);
 
+hd_dataset *hd_dataset_retain(hd_dataset *dataset);
+
 #endif

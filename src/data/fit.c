@@ -104,7 +104,7 @@ hd_status hd_settle_pictures(hd_dataset *dataset, const hd_data_request *request
     hd_type planar = channel_last        ? HD_TYPE(wanted->dtype, dims[2], dims[0], dims[1])
                      : wanted->rank == 2 ? HD_TYPE(wanted->dtype, 1, dims[0], dims[1])
                                          : *wanted;
-    HD_TRY(hd_image_options_fit(image, (size_t)planar.rank, planar.dims, err));
+    HD_TRY(hd_image_options_fit(image, planar.dims, (size_t)planar.rank, err));
     hd_framing framing;
     HD_TRY(hd_picture_frame(first, image, &framing, err));
     choose_crop(image, &framing);
@@ -143,7 +143,7 @@ hd_status hd_picture_to_sample(const hd_dataset *dataset, const hd_picture *pict
     if (dataset->sample.dtype == HD_FLOAT32)
         return hd_picture_prepare(picture, &framing, &dataset->image, sample, err);
     hd_tensor *floats;
-    HD_TRY(hd_tensor_create(HD_FLOAT32, (size_t)dataset->sample.rank, dataset->sample.dims, &floats, err));
+    HD_TRY(hd_tensor_create(HD_FLOAT32, dataset->sample.dims, (size_t)dataset->sample.rank, &floats, err));
     hd_status status = hd_picture_prepare(picture, &framing, &dataset->image, hd_view_data(&floats->view), err);
     hd_view target = hd_view_of_type(&dataset->sample);
     target.storage = &(hd_storage){.address = sample};

@@ -97,7 +97,7 @@ static hd_status add_part(hd_dataset *dataset, hd_part part, const char *path, h
     hd_status status = list_records(source, !dataset->samples_are_targets, &record, &labels, &width, err);
     const int64_t dims[] = {source->base.count, (int64_t)width};
     if (status == HD_OK)
-        status = hd_tensor_create(HD_FLOAT32, width > 1 ? 2 : 1, dims, out, err);
+        status = hd_tensor_create(HD_FLOAT32, dims, width > 1 ? 2 : 1, out, err);
     if (status == HD_OK)
         status = hd_tensor_write(*out, labels.data, labels.size, err);
     hd_packed_record_free(&record);

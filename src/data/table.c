@@ -368,7 +368,7 @@ static hd_status read_table(table *t, hd_dataset *dataset, const hd_data_request
     if (t->rows == 0 || t->feature_count == 0)
         return hd_fail(err, HD_E_FORMAT, "the table has no features; add columns of numbers");
     int64_t dims[] = {(int64_t)t->rows, (int64_t)t->feature_count};
-    HD_TRY(hd_tensor_wrap(t->dtype, 2, dims, t->values.data, hd_free, t->values.data, arrays->samples, err));
+    HD_TRY(hd_tensor_wrap(t->dtype, dims, 2, t->values.data, hd_free, t->values.data, arrays->samples, err));
     t->values = (hd_buffer){0};
     if (t->wants_labels)
         HD_TRY(read_labels(t, dataset, request, arrays->targets, err));

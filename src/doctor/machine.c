@@ -9,7 +9,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 
-enum { DEFAULT_PROBE_MS = 20000 };
+enum { DEFAULT_PROBE_SECONDS = 20, MOST_PROBE_SECONDS = 86400 };
 enum { NOT_A_DRIVER = 34, NO_DEVICE = 100, WRONG_MODULE = 803, NO_FORWARD_COMPATIBILITY = 804 };
 
 long hd_number_after(const char *text, const char *words) {
@@ -197,7 +197,10 @@ hd_status hd_diagnose_machine(const hd_context *context, const hd_doctor_options
     HD_REQUIRE(context, err);
     hd_doctor_options given;
     HD_TRY(hd_options_read(&given, sizeof given, options, err));
-    hd_machine m = {.milliseconds = given.probe_ms ? given.probe_ms : DEFAULT_PROBE_MS};
+    double seconds = given.probe_seconds != 0 ? given.probe_seconds : DEFAULT_PROBE_SECONDS;
+    if (!(seconds > 0 && seconds <= MOST_PROBE_SECONDS))
+        return hd_fail(err, HD_E_ARGUMENT, "probe_seconds must be from 0 to %d", MOST_PROBE_SECONDS);
+    hd_machine m = {.milliseconds = (uint32_t)(seconds * 1000) + 1};
     HD_TRY(hd_diagnosis_create(&m.d, err));
     hd_dynamic_loader_init(&m.loader, m.d, "/proc/self/exe");
     survey_processor(&m, context);

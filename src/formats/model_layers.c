@@ -12,7 +12,7 @@ size_t hd_model_layer_count(const hd_model *model) {
                                 : hd_cortex_layer_count(model);
 }
 
-hd_status hd_model_layer(const hd_model *model, size_t index, hd_layer_info *info, hd_error **err) {
+hd_status hd_model_get_layer(const hd_model *model, size_t index, hd_layer_info *info, hd_error **err) {
     HD_REQUIRE(model, err);
     if (index >= hd_model_layer_count(model))
         return hd_fail(err, HD_E_ARGUMENT, "there is no layer %zu; the model has %zu", index,

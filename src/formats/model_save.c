@@ -7,6 +7,7 @@
 #include "formats/nippy/nippy.h"
 #include "formats/npy/npy.h"
 #include "formats/onnx/onnx.h"
+#include "hardy/cortex.h"
 
 hd_status hd_model_to_nippy(const hd_model *model, hd_tensor **out, hd_error **err) {
     HD_REQUIRE(out, err);

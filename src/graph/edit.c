@@ -176,7 +176,7 @@ static hd_status set_input_shape(hd_model *model, size_t index, const hd_type *s
     return status;
 }
 
-hd_status hd_model_set_input_shape(hd_model *model, const char *name, size_t rank, const int64_t *dims,
+hd_status hd_model_set_input_shape(hd_model *model, const char *name, const int64_t *dims, size_t rank,
                                    hd_error **err) {
     HD_REQUIRE(model, err);
     HD_REQUIRE(name, err);

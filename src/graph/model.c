@@ -75,12 +75,12 @@ static hd_status describe_port(const hd_port ports[], size_t count, size_t index
     return hd_options_write(info, &ours, sizeof ours, err);
 }
 
-hd_status hd_model_input(const hd_model *model, size_t index, hd_port_info *info, hd_error **err) {
+hd_status hd_model_get_input(const hd_model *model, size_t index, hd_port_info *info, hd_error **err) {
     HD_REQUIRE(model, err);
     return describe_port(model->graph->inputs, model->graph->input_count, index, info, err);
 }
 
-hd_status hd_model_output(const hd_model *model, size_t index, hd_port_info *info, hd_error **err) {
+hd_status hd_model_get_output(const hd_model *model, size_t index, hd_port_info *info, hd_error **err) {
     HD_REQUIRE(model, err);
     return describe_port(model->graph->outputs, model->graph->output_count, index, info, err);
 }

@@ -11,11 +11,11 @@ struct hd_profile {
 };
 
 static hd_status add_row(hd_profile *profile, hd_profile_row row, const hd_type *type, hd_error **err) {
-    row.layer = hd_arena_strdup(&profile->arena, row.layer);
+    row.name = hd_arena_strdup(&profile->arena, row.name);
     row.dtype = type->dtype;
     row.rank = (size_t)type->rank;
     row.dims = hd_arena_copy(&profile->arena, type->dims, row.rank, sizeof *row.dims);
-    if (!row.layer || !row.dims || !HD_RESERVE(profile->rows, profile->capacity, profile->count + 1))
+    if (!row.name || !row.dims || !HD_RESERVE(profile->rows, profile->capacity, profile->count + 1))
         return hd_fail_memory(err);
     profile->rows[profile->count++] = row;
     return HD_OK;
@@ -30,7 +30,7 @@ hd_status hd_profile_add_plan(hd_profile *profile, const hd_plan *plan, const do
                               hd_error **err) {
     for (size_t i = 0; i < plan->step_count; i++) {
         const hd_step *step = &plan->steps[i];
-        hd_profile_row row = {.layer = step->layer,
+        hd_profile_row row = {.name = step->layer,
                               .operation = step->call.is.op->name,
                               .kernel = step->kernel ? step->kernel->name : "transfer",
                               .flops = hd_call_flops(&step->call),
@@ -75,7 +75,7 @@ hd_status hd_profile_list_layers(hd_profile *profile, const hd_graph *model, con
         const hd_value_info *result = &traced->values[map[layer->out[0]]];
         if (map[layer->out[0]] == HD_NONE)
             continue;
-        hd_profile_row row = {.layer = layer->layer, .operation = layer->is.op->name, .kernel = ""};
+        hd_profile_row row = {.name = layer->layer, .operation = layer->is.op->name, .kernel = ""};
         for (int i = 0; i < layer->input_count; i++) {
             row.parameters += uncounted[layer->in[i]];
             uncounted[layer->in[i]] = 0;

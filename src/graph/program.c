@@ -281,8 +281,7 @@ static int64_t device_bytes_for(void *user, int64_t batch) {
 }
 
 static hd_status fail_for_room(const hd_program *program, size_t bytes, hd_error **err) {
-    hd_error_release(*err);
-    *err = NULL;
+    hd_error_clear(err);
     return hd_fail_for_room(hd_gpu_of(program->context->backend), (int64_t)bytes, batch_of(program),
                             device_bytes_for, (void *)program, err);
 }

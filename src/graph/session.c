@@ -162,7 +162,8 @@ static hd_status list_layers(const hd_session *session, hd_tensor *const *inputs
     return map ? hd_profile_list_layers(profile, source, traced, map, err) : hd_graph_finish(traced, err);
 }
 
-hd_status hd_session_describe(hd_session *session, hd_tensor *const *inputs, hd_profile **out, hd_error **err) {
+hd_status hd_session_list_layers(hd_session *session, hd_tensor *const *inputs, hd_profile **out,
+                                 hd_error **err) {
     HD_TRY(hd_session_profile(session, inputs, 0, out, err));
     hd_graph *traced;
     hd_status status = hd_graph_create(session->model->context, true, &traced, err);

@@ -1,10 +1,11 @@
+#include "report/chart.h"
+
 #include <math.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "hardy/report.h"
 #include "report/canvas.h"
 
 enum { PANEL_WIDTH = 480, PANEL_HEIGHT = 350, MARGIN = 16, TITLE_HEIGHT = 36, PANELS_ACROSS = 2 };

@@ -51,7 +51,7 @@ static hd_status pair_events(const source *s, const hd_tensor *times, const hd_t
     int64_t count = hd_tensor_count(times);
     if (count != hd_tensor_count(indices))
         return hd_fail(err, HD_E_SHAPE, "%s: its spikes' 'time' and 'index' differ in length", s->path);
-    HD_TRY(hd_tensor_create(HD_INT64, 2, (int64_t[]){count, 2}, &input->array, err));
+    HD_TRY(hd_tensor_create(HD_INT64, (int64_t[]){count, 2}, 2, &input->array, err));
     int64_t *events = hd_view_data(&input->array->view);
     for (int64_t i = 0; i < count; i++) {
         double row = floor(((const double *)hd_tensor_data(times))[i] / s->sim->dt + tiny);

@@ -109,7 +109,7 @@ static hd_status describe_stimulus(const hd_sim *sim, const hd_sim_lpu *lpu, con
     }
     if (s->kind != HD_STIMULUS_STEP && s->kind != HD_STIMULUS_RAMP && s->kind != HD_STIMULUS_BERNOULLI)
         return hd_fail(err, HD_E_ARGUMENT, "%d is no kind of stimulus", s->kind);
-    if (!isfinite(s->value) || !isfinite(s->from) || !isfinite(s->start) || !(s->stop > s->start) ||
+    if (!isfinite(s->value) || !isfinite(s->first) || !isfinite(s->start) || !(s->stop > s->start) ||
         (s->kind == HD_STIMULUS_RAMP && isinf(s->stop)))
         return hd_fail(
             err, HD_E_ARGUMENT,
@@ -203,7 +203,7 @@ static void evaluate(const hd_sim_input *input, double dt, int64_t row, double *
     } else {
         double share = ((double)row * dt - s->start) / (s->stop - s->start);
         fill(values, input->columns,
-             input->kind == HD_STIMULUS_RAMP ? s->from + (s->value - s->from) * share : s->value);
+             input->kind == HD_STIMULUS_RAMP ? s->first + (s->value - s->first) * share : s->value);
     }
 }
 
@@ -236,7 +236,7 @@ hd_status hd_sim_input_read(hd_sim_input *input, double dt, int64_t step, int64_
     else
         fill(input->rows, input->columns,
              input->kind != HD_STIMULUS_RAMP ? 0
-             : phase == BEFORE               ? input->formula.from
+             : phase == BEFORE               ? input->formula.first
                                              : input->formula.value);
     *changed |= phase != input->phase;
     input->phase = phase;

@@ -72,8 +72,8 @@ static hd_status load(loading *l, hd_error **err) {
     if (status == HD_OK)
         end_nodes(l);
     if (l->node_status != HD_OK) {
-        if (status != HD_OK && err)
-            hd_error_release(*err);
+        if (status != HD_OK)
+            hd_error_clear(err);
         return hd_fail(err, l->node_status, "%s: %s", l->r.path, hd_error_message(l->node_error));
     }
     HD_TRY(status);

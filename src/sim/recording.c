@@ -163,7 +163,7 @@ static hd_status write_metadata(const hd_sim *sim, hd_hdf5 *file, hd_error **err
     hd_tensor *zero;
     char date[32];
     strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S", localtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
-    HD_TRY(hd_tensor_create(HD_INT32, 0, NULL, &zero, err));
+    HD_TRY(hd_tensor_create(HD_INT32, NULL, 0, &zero, err));
     hd_status status = hd_hdf5_write(file, "metadata", zero, err);
     hd_tensor_release(zero);
     HD_TRY(status);

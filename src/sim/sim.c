@@ -219,12 +219,12 @@ hd_status hd_sim_describe(const hd_sim *sim, hd_sim_info *info, hd_error **err) 
     if (sim->engine) {
         ours.threads = sim->engine->gpu ? 1 : (uint32_t)sim->engine->part_count;
         ours.device = (sim->engine->gpu ? sim->context->backend : sim->context->cpu)->name;
-        ours.steps = sim->engine->step, ours.seconds = sim->engine->seconds;
+        ours.steps = sim->engine->step, ours.sim_seconds = sim->engine->seconds;
     }
     return hd_options_write(info, &ours, sizeof ours, err);
 }
 
-hd_status hd_sim_describe_lpu(const hd_sim *sim, size_t index, hd_sim_lpu_info *info, hd_error **err) {
+hd_status hd_sim_get_lpu(const hd_sim *sim, size_t index, hd_sim_lpu_info *info, hd_error **err) {
     HD_REQUIRE(sim, err);
     HD_REQUIRE(info, err);
     if (index >= sim->lpu_count)

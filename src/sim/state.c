@@ -90,7 +90,7 @@ static hd_status start_whole(hd_sim *sim, const char *path, hd_error **err) {
 static hd_status lend(hd_bundle *bundle, const char *name, hd_dtype dtype, int64_t count, void *data,
                       hd_error **err) {
     hd_tensor *tensor;
-    HD_TRY(hd_tensor_wrap(dtype, 1, &count, data, NULL, NULL, &tensor, err));
+    HD_TRY(hd_tensor_wrap(dtype, &count, 1, data, NULL, NULL, &tensor, err));
     hd_status status = hd_bundle_set(bundle, name, tensor, err);
     hd_tensor_release(tensor);
     return status;

@@ -46,7 +46,7 @@ hd_status hd_tensor_zeros(const hd_type *type, hd_tensor **out, hd_error **err) 
     return HD_OK;
 }
 
-hd_status hd_tensor_create(hd_dtype dtype, size_t rank, const int64_t *dims, hd_tensor **out, hd_error **err) {
+hd_status hd_tensor_create(hd_dtype dtype, const int64_t *dims, size_t rank, hd_tensor **out, hd_error **err) {
     HD_REQUIRE(out, err);
     *out = NULL;
     hd_type type;
@@ -71,7 +71,7 @@ hd_status hd_tensor_borrow(const hd_view *layout, void *data, void (*on_release)
     return HD_OK;
 }
 
-hd_status hd_tensor_wrap(hd_dtype dtype, size_t rank, const int64_t *dims, void *data,
+hd_status hd_tensor_wrap(hd_dtype dtype, const int64_t *dims, size_t rank, void *data,
                          void (*on_release)(void *user), void *user, hd_tensor **out, hd_error **err) {
     HD_REQUIRE(out, err);
     *out = NULL;
@@ -82,7 +82,7 @@ hd_status hd_tensor_wrap(hd_dtype dtype, size_t rank, const int64_t *dims, void 
     return hd_tensor_borrow(&view, data, on_release, user, out, err);
 }
 
-hd_status hd_tensor_wrap_strided(hd_dtype dtype, size_t rank, const int64_t *dims, const int64_t *strides,
+hd_status hd_tensor_wrap_strided(hd_dtype dtype, const int64_t *dims, const int64_t *strides, size_t rank,
                                  void *data, bool read_only, void (*on_release)(void *user), void *user,
                                  hd_tensor **out, hd_error **err) {
     HD_REQUIRE(out, err);
@@ -312,7 +312,7 @@ bool hd_tensor_overlaps(const hd_tensor *a, const hd_tensor *b) {
     return hd_views_overlap(&a->view, &b->view);
 }
 
-hd_status hd_tensor_view(const hd_tensor *base, size_t rank, const int64_t *dims, const int64_t *strides,
+hd_status hd_tensor_view(const hd_tensor *base, const int64_t *dims, const int64_t *strides, size_t rank,
                          int64_t offset, hd_tensor **out, hd_error **err) {
     HD_REQUIRE(out, err);
     *out = NULL;

@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "base/limit.h"
 #include "base/random.h"
 #include "formats/npy/npy.h"
 #include "train/ranks.h"
@@ -79,10 +78,11 @@ static hd_status add_bytes(hd_bundle *members, const char *name, hd_type type, c
 
 static hd_status add_header(const hd_trainer *trainer, hd_bundle *members, hd_error **err) {
     json_t *header = json_pack(
-        "{s:s, s:i, s:s, s:I, s:o, s:I, s:I, s:I}", "format", FORMAT_NAME, "version", FORMAT_VERSION, "hardy",
-        hd_version(), "step", (json_int_t)trainer->step, "options", hd_options_to_json(&trainer->options),
-        "operators_hash", operators_hash(trainer->model->graph), "samples", (json_int_t)trainer->data.samples,
-        "data_hash", (json_int_t)trainer->data.fingerprint);
+        "{s:s, s:i, s:s, s:I, s:o, s:I, s:I, s:I, s:I}", "format", FORMAT_NAME, "version", FORMAT_VERSION,
+        "hardy", hd_version(), "step", (json_int_t)trainer->step, "options",
+        hd_options_to_json(&trainer->options), "operators_hash", operators_hash(trainer->model->graph),
+        "samples", (json_int_t)trainer->data.samples, "data_hash", (json_int_t)trainer->data.fingerprint,
+        "losses_from", (json_int_t)trainer->curve.first_step);
     char *text = header ? json_dumps(header, JSON_INDENT(1)) : NULL;
     hd_status status = text ? add_bytes(members, "header", HD_TYPE(HD_UINT8, (int64_t)strlen(text)), text, err)
                             : hd_fail_memory(err);
@@ -163,16 +163,17 @@ static hd_status read_header(loading *saved, hd_error **err) {
 static hd_status read_curve(loading *saved, hd_error **err) {
     const hd_tensor *losses = hd_bundle_find(saved->members, "losses");
     const hd_tensor *points = hd_bundle_find(saved->members, "epochs");
-    if (!losses || !points || hd_tensor_dtype(losses) != HD_FLOAT64 || hd_tensor_dtype(points) != HD_FLOAT64 ||
-        hd_tensor_count(losses) > saved->step || hd_tensor_count(points) % POINT_FIELDS != 0)
-        return fail_damaged("learning curve", err);
-    /* Going on gives each earlier step a place in the curve. */
-    HD_TRY(hd_limit_check(HD_LIMIT_UNPACKED, (uint64_t)(saved->step - hd_tensor_count(losses)) * sizeof(double),
-                          "it has far more steps than losses", err));
     hd_curve *curve = &saved->curve;
+    curve->first_step = json_integer_value(json_object_get(saved->header, "losses_from"));
+    if (!losses || !points || hd_tensor_dtype(losses) != HD_FLOAT64 || hd_tensor_dtype(points) != HD_FLOAT64 ||
+        curve->first_step < 0 || hd_tensor_count(losses) > saved->step - curve->first_step ||
+        hd_tensor_count(points) % POINT_FIELDS != 0)
+        return fail_damaged("learning curve", err);
     curve->loss_count = (size_t)hd_tensor_count(losses);
     curve->point_count = (size_t)hd_tensor_count(points) / POINT_FIELDS;
-    HD_TRY(hd_curve_reserve(curve, (int64_t)curve->loss_count, err));
+    if (!HD_RESERVE(curve->losses, curve->loss_capacity, curve->loss_count + 1) ||
+        !HD_RESERVE(curve->points, curve->point_capacity, curve->point_count + 1))
+        return hd_fail_memory(err);
     HD_TRY(hd_tensor_read(losses, curve->losses, curve->loss_count * sizeof *curve->losses, err));
     return hd_tensor_read(points, curve->points, curve->point_count * sizeof *curve->points, err);
 }

@@ -1,22 +1,39 @@
 #include "train/curve.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/error.h"
-#include "hardy/report.h"
+#include "base/paths.h"
+#include "report/chart.h"
 #include "train/trainer.h"
 
-hd_status hd_curve_reserve(hd_curve *curve, int64_t steps, hd_error **err) {
-    bool done = HD_RESERVE(curve->losses, curve->loss_capacity, (size_t)steps) &&
-                HD_RESERVE(curve->points, curve->point_capacity, curve->point_count + 1);
-    return done ? HD_OK : hd_fail_memory(err);
+hd_status hd_curve_reserve(hd_curve *curve, int64_t step, int64_t count, hd_error **err) {
+    enum { LONGEST_GAP = 1 << 16 }; /* after more, it begins anew, so that no count of steps costs memory */
+    if (curve->loss_count == 0 || step - curve->first_step - (int64_t)curve->loss_count > LONGEST_GAP) {
+        curve->first_step = step;
+        curve->loss_count = 0;
+    }
+    size_t needed = (size_t)(step - curve->first_step + count);
+    return HD_RESERVE(curve->losses, curve->loss_capacity, needed) ? HD_OK : hd_fail_memory(err);
 }
 
 void hd_curve_set_loss(hd_curve *curve, int64_t step, double loss) {
-    while (curve->loss_count <= (size_t)step)
+    size_t at = (size_t)(step - curve->first_step);
+    while (curve->loss_count <= at)
         curve->losses[curve->loss_count++] = NAN;
-    curve->losses[step] = loss;
+    curve->losses[at] = loss;
+}
+
+double hd_curve_loss(const hd_curve *curve, int64_t step) {
+    int64_t at = step - curve->first_step;
+    return at >= 0 && at < (int64_t)curve->loss_count ? curve->losses[at] : NAN;
+}
+
+hd_status hd_curve_add_point(hd_curve *curve, hd_curve_point point, hd_error **err) {
+    if (!HD_RESERVE(curve->points, curve->point_capacity, curve->point_count + 1))
+        return hd_fail_memory(err);
+    curve->points[curve->point_count++] = point;
+    return HD_OK;
 }
 
 void hd_curve_free(hd_curve *curve) {
@@ -25,9 +42,8 @@ void hd_curve_free(hd_curve *curve) {
     *curve = (hd_curve){0};
 }
 
-const double *hd_trainer_losses(const hd_trainer *trainer, size_t *count) {
-    *count = trainer->curve.loss_count;
-    return trainer->curve.losses;
+double hd_trainer_loss(const hd_trainer *trainer, int64_t step) {
+    return step > 0 ? hd_curve_loss(&trainer->curve, step - 1) : NAN;
 }
 
 /* Single steps are noisy, so a long run is drawn as the means of stretches of them. */
@@ -39,7 +55,8 @@ static hd_status draw(const hd_curve *curve, double steps_per_unit, hd_chart *ch
         double sum = 0;
         for (size_t step = first; step < end; step++)
             sum += curve->losses[step];
-        HD_TRY(hd_chart_add(chart, "loss", "training", (double)end / steps_per_unit,
+        HD_TRY(hd_chart_add(chart, "loss", "training",
+                            ((double)curve->first_step + (double)end) / steps_per_unit,
                             sum / (double)(end - first), err));
     }
     for (size_t i = 0; i < curve->point_count; i++) {
@@ -58,9 +75,8 @@ hd_status hd_trainer_save_curve(const hd_trainer *trainer, const char *path, hd_
     HD_REQUIRE(trainer, err);
     HD_REQUIRE(path, err);
     bool by_epoch = trainer->curve.point_count > 0 && trainer->data.samples > 0;
-    const char *slash = strrchr(trainer->model->path, '/');
     hd_chart *chart;
-    HD_TRY(hd_chart_create(slash ? slash + 1 : trainer->model->path, by_epoch ? "epoch" : "step", &chart, err));
+    HD_TRY(hd_chart_create(hd_base_name(trainer->model->path), by_epoch ? "epoch" : "step", &chart, err));
     int64_t steps_per_unit = by_epoch ? hd_ceil_div(trainer->data.samples, trainer->options.batch) : 1;
     hd_status status = draw(&trainer->curve, (double)steps_per_unit, chart, err);
     if (status == HD_OK)

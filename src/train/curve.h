@@ -11,15 +11,19 @@ typedef struct hd_curve_point {
 
 /* Zeroed is empty. */
 typedef struct hd_curve {
-    double *losses; /* by step */
+    int64_t first_step; /* counted from 0. A run may begin at any step, such as a snapshot's */
+    double *losses;     /* from that step on */
     hd_curve_point *points;
     size_t loss_count, point_count, loss_capacity, point_capacity;
 } hd_curve;
 
-/* Makes room for the losses of this many steps, and for one more point. */
-hd_status hd_curve_reserve(hd_curve *curve, int64_t steps, hd_error **err);
+/* Makes room for the losses of `count` steps from this one on, which is not before any that it has. */
+hd_status hd_curve_reserve(hd_curve *curve, int64_t step, int64_t count, hd_error **err);
 /* Steps that were skipped get NaN. */
 void hd_curve_set_loss(hd_curve *curve, int64_t step, double loss);
+/* NaN for a step that it lacks. */
+double hd_curve_loss(const hd_curve *curve, int64_t step);
+hd_status hd_curve_add_point(hd_curve *curve, hd_curve_point point, hd_error **err);
 void hd_curve_free(hd_curve *curve);
 
 #endif

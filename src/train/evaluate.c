@@ -200,7 +200,7 @@ static hd_evaluation conclude(const tally *sum, hd_part part) {
                             .samples = sum->samples,
                             .loss = sum->loss / (double)sum->samples,
                             .accuracy = sum->choices ? (double)sum->right / (double)sum->choices : NAN,
-                            .classes = sum->matrix ? (size_t)sum->classes + (sum->others > 0) : 0,
+                            .class_count = sum->matrix ? (size_t)sum->classes + (sum->others > 0) : 0,
                             .confusion = sum->matrix};
     for (int64_t i = 0; sum->matrix && sum->others == 0 && i < sum->classes * sum->classes; i++)
         sum->matrix[i] = sum->matrix[i + i / sum->classes]; /* drops the spare column */

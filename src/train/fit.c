@@ -128,15 +128,15 @@ static hd_status note_data(hd_model *model, const hd_dataset *dataset, hd_error 
 
 /* Adds a recorded step, counted from 0, to the mean of its epoch. */
 static void count_step(fitting *run, int64_t step) {
-    const hd_curve *curve = &run->trainer->curve;
+    double loss = hd_curve_loss(&run->trainer->curve, step);
     int64_t before = step % run->steps_per_epoch * run->batch,
             count = hd_min(run->batch, run->samples - before);
     if (before == 0) {
         run->loss_sum = 0;
         run->loss_samples = 0;
     }
-    if ((size_t)step < curve->loss_count && !isnan(curve->losses[step])) {
-        run->loss_sum += curve->losses[step] * (double)count;
+    if (!isnan(loss)) {
+        run->loss_sum += loss * (double)count;
         run->loss_samples += count;
     }
 }
@@ -189,9 +189,8 @@ static hd_status close_epoch(fitting *run, hd_error **err) {
             return hd_fail_for_loss(trainer, trainer->step, err);
         event.evaluation = &result;
     }
-    HD_TRY(hd_curve_reserve(curve, trainer->step, err));
-    curve->points[curve->point_count++] =
-        (hd_curve_point){(double)trainer->step, run->held_out, result.loss, result.accuracy};
+    hd_curve_point point = {(double)trainer->step, run->held_out, result.loss, result.accuracy};
+    HD_TRY(hd_curve_add_point(curve, point, err));
     return hd_announce(trainer, &run->watch, HD_EVENT_EPOCH, event, err);
 }
 
@@ -202,7 +201,8 @@ static hd_status take_steps(fitting *run, hd_error **err) {
         int64_t step = trainer->step;
         const hd_batch *batch = &run->latest;
         double loss;
-        HD_TRY(hd_curve_reserve(&trainer->curve, hd_round_up(step + 1, run->steps_per_epoch), err));
+        HD_TRY(
+            hd_curve_reserve(&trainer->curve, step, run->steps_per_epoch - step % run->steps_per_epoch, err));
         HD_TRY(hd_loader_next(run->loader, &run->latest, err));
         HD_TRY(hd_trainer_set_shard(trainer, batch->shard, err));
         run->lr =
@@ -255,10 +255,7 @@ static hd_status train(fitting *run, hd_error **err) {
 static hd_status finish(fitting *run, hd_status status, hd_error **err) {
     if (status != HD_E_CANCELLED)
         return status == HD_OK ? keep_if_good(run, err) : status;
-    if (err) { /* a failure to save matters more */
-        hd_error_release(*err);
-        *err = NULL;
-    }
+    hd_error_clear(err); /* a failure to save matters more */
     if (run->watch.checkpoint)
         HD_TRY(keep_if_good(run, err));
     return hd_fail(err, HD_E_CANCELLED, "training was cancelled at step %" PRId64, run->trainer->step);

@@ -129,13 +129,9 @@ hd_port *hd_squashed_output(const hd_graph *model) {
     return NULL;
 }
 
-static hd_value cast_to(hd_builder *b, hd_value x, hd_dtype dtype) {
-    return hd_b_type(b, x).dtype == dtype ? x : HD_APPLY_WITH(b, cast, HD_ATTRS(HD_INT("to", dtype)), x);
-}
-
 /* A mean in half precision would be all rounding. */
 static hd_value widened(hd_builder *b, hd_value x) {
-    return hd_b_type(b, x).dtype == HD_FLOAT64 ? x : cast_to(b, x, HD_FLOAT32);
+    return hd_b_type(b, x).dtype == HD_FLOAT64 ? x : hd_b_cast(b, x, HD_FLOAT32);
 }
 
 static hd_value mean_of(hd_builder *b, hd_value x) {
@@ -179,7 +175,7 @@ static void emit_cross_entropy(hd_builder *b, const hd_loss *loss, hd_value logi
         type = HD_TYPE(type.dtype, hd_dims_product(&type, 0, loss->class_axis), loss->classes);
     hd_type positions = without_axis(&type, 1);
     logits = hd_b_reshape(b, logits, &type);
-    targets = hd_b_reshape(b, cast_to(b, targets, HD_INT64), &positions);
+    targets = hd_b_reshape(b, hd_b_cast(b, targets, HD_INT64), &positions);
     scored->loss = HD_APPLY(b, softmax_cross_entropy_loss, logits, targets);
     if (!b->training)
         scored->chosen = HD_APPLY_WITH(b, arg_max, HD_ATTRS(HD_INT("axis", 1), HD_INT("keepdims", 0)), logits);
@@ -188,7 +184,7 @@ static void emit_cross_entropy(hd_builder *b, const hd_loss *loss, hd_value logi
 static void emit_squared_error(hd_builder *b, hd_value x, hd_value targets, hd_value unit,
                                hd_scored_model *scored) {
     hd_type type = hd_b_type(b, x);
-    hd_value error = HD_APPLY(b, sub, x, hd_b_reshape(b, cast_to(b, targets, type.dtype), &type));
+    hd_value error = HD_APPLY(b, sub, x, hd_b_reshape(b, hd_b_cast(b, targets, type.dtype), &type));
     scored->loss = mean_of(b, HD_APPLY(b, mul, error, error));
     if (unit != HD_NONE && b->training) {
         error = HD_APPLY(b, div, error, widened(b, unit));
@@ -199,7 +195,7 @@ static void emit_squared_error(hd_builder *b, hd_value x, hd_value targets, hd_v
 static void emit_binary(hd_builder *b, const hd_loss *loss, hd_value x, hd_value targets,
                         hd_scored_model *scored) {
     hd_type type = hd_b_type(b, x);
-    targets = hd_b_reshape(b, cast_to(b, targets, type.dtype), &type);
+    targets = hd_b_reshape(b, hd_b_cast(b, targets, type.dtype), &type);
     hd_value soft = HD_APPLY(b, softplus, x);
     scored->loss = mean_of(b, HD_APPLY(b, sub, soft, HD_APPLY(b, mul, x, targets)));
     if (!b->training && loss->classes)
@@ -223,9 +219,9 @@ static hd_value dice_loss(hd_builder *b, const hd_loss *loss, hd_value logits, h
         places.dims[axis] = 1;
         hd_value classes = hd_b_reshape(b, hd_b_indices(b, loss->classes), &each_class);
         p = HD_APPLY_WITH(b, softmax, HD_ATTRS(HD_INT("axis", axis)), logits);
-        truth = HD_APPLY(b, equal, hd_b_reshape(b, cast_to(b, targets, HD_INT64), &places), classes);
+        truth = HD_APPLY(b, equal, hd_b_reshape(b, hd_b_cast(b, targets, HD_INT64), &places), classes);
     }
-    truth = cast_to(b, truth, type.dtype);
+    truth = hd_b_cast(b, truth, type.dtype);
     uint32_t within = hd_axis_range(1, type.rank) & ~(1U << axis);
     hd_value overlap = hd_b_reduce(b, &hd_op_reduce_sum, HD_APPLY(b, mul, p, truth), within, true);
     hd_value squares = HD_APPLY(b, mul, p, p);
@@ -254,7 +250,7 @@ static hd_scored_model inline_with_mean(hd_graph *to, const hd_graph *model, con
             continue;
         hd_value mean = mean_of(b, widened(b, output));
         if (scored.loss != HD_NONE)
-            mean = cast_to(b, mean, hd_b_type(b, scored.loss).dtype);
+            mean = hd_b_cast(b, mean, hd_b_type(b, scored.loss).dtype);
         scored.loss = hd_b_accumulate(b, scored.loss, mean);
     }
     if (scored.loss == HD_NONE)

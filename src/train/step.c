@@ -243,10 +243,7 @@ static hd_status end_run(const hd_trainer *trainer, hd_status status, hd_error *
 
 /* Replaces the error of the program's guard. */
 static hd_status fail_at_guard(hd_trainer *trainer, hd_program *program, int64_t step, hd_error **err) {
-    if (err) {
-        hd_error_release(*err);
-        *err = NULL;
-    }
+    hd_error_clear(err);
     hd_blame_batch(trainer, program, trainer->feed + FEED_MODEL, trainer->feed[FEED_TARGETS]);
     return hd_fail_for_loss(trainer, step, err);
 }

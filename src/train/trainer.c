@@ -101,7 +101,7 @@ void hd_trainer_release(hd_trainer *trainer) {
     hd_free(trainer);
 }
 
-hd_status hd_trainer_options(const hd_trainer *trainer, hd_train_options *options, hd_error **err) {
+hd_status hd_trainer_get_options(const hd_trainer *trainer, hd_train_options *options, hd_error **err) {
     HD_REQUIRE(trainer, err);
     return hd_options_write(options, &trainer->options, sizeof trainer->options, err);
 }

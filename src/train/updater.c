@@ -80,7 +80,7 @@ int64_t hd_updater_step_count(const hd_updater *updater) {
     return updater->step;
 }
 
-hd_status hd_updater_set_rate(hd_updater *updater, double lr, hd_error **err) {
+hd_status hd_updater_set_lr(hd_updater *updater, double lr, hd_error **err) {
     HD_REQUIRE(updater, err);
     if (!isfinite(lr) || lr < 0)
         return hd_fail(err, HD_E_ARGUMENT, "lr is %g; it must be a number of at least 0", lr);

@@ -195,7 +195,7 @@ static hd_status save_snapshot(const char *path, hd_error **err) {
 
 static hd_status read_snapshot(const char *path, hd_error **err) {
     hd_solver *solver;
-    hd_solver_options options = {sizeof options, .state = path};
+    hd_solver_options options = {sizeof options, .snapshot = path};
     HD_TRY(hd_solver_open(context, made.source, &options, &solver, err));
     hd_status status = witness_model(hd_net_model(hd_solver_net(solver)), err);
     hd_solver_release(solver);

@@ -76,11 +76,11 @@ static void names_roles_and_losses_are_kept(void **state) {
     assert_true(hd_get_real(&graph->values[hd_graph_find(graph, "p/0")].tensor->view, 1) == 4);
     assert_string_equal(hd_model_metadata(model, HD_METADATA_LOSS), "{\"l/top0\":0.5}");
     hd_layer_info info = {.struct_size = sizeof info};
-    assert_ok(hd_model_layer(model, 3, &info, ERR));
+    assert_ok(hd_model_get_layer(model, 3, &info, ERR));
     assert_true(info.parameters == 2 && info.lacks_weights && info.rank == 4);
-    assert_ok(hd_model_layer(model, 4, &info, ERR));
+    assert_ok(hd_model_get_layer(model, 4, &info, ERR));
     assert_false(info.lacks_weights);
-    assert_refused(hd_model_layer(model, 6, &info, ERR), HD_E_ARGUMENT, "has 6");
+    assert_refused(hd_model_get_layer(model, 6, &info, ERR), HD_E_ARGUMENT, "has 6");
     hd_model_release(model);
 }
 

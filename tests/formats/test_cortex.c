@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "formats/nippy/nippy.h"
+#include "hardy/cortex.h"
 #include "hardy/train.h"
 #include "support/files.h"
 

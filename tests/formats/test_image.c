@@ -108,7 +108,7 @@ static void resizing_averages_and_cropping_centres(void **state) {
     assert_image(path, OPTIONS(.divisor = 1, .crop_height = 1, .crop_width = 2), PICTURE(1, 1, 2),
                  (double[]){70, 140}, 0);
     hd_image_options *fitted = OPTIONS(.divisor = 1);
-    assert_ok(hd_image_options_fit(fitted, 3, (int64_t[]){3, 1, 2}, ERR));
+    assert_ok(hd_image_options_fit(fitted, (int64_t[]){3, 1, 2}, 3, ERR));
     assert_image(path, fitted, PICTURE(3, 1, 2), (double[]){50, 160, 50, 160, 50, 160}, 0);
     hd_tensor *tensor;
     assert_refused(hd_image_load(path, OPTIONS(.crop_height = 3, .crop_width = 3), &tensor, ERR), HD_E_SHAPE,

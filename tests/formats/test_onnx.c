@@ -73,7 +73,7 @@ static void every_opset_means_the_same_before_and_after_saving(void **state) {
     for (size_t i = 0; i < HD_COUNT(forms); i++) {
         hd_model *old = load_form(forms[i].opset, forms[i].old), *ours = load_form(18, forms[i].ours);
         assert_same_results(old, ours, HD_TYPE(HD_FLOAT32, 2, 3, 4, 4));
-        assert_ok(hd_model_set_input_shape(old, "x", 4, (int64_t[]){2, 3, 4, 4}, ERR));
+        assert_ok(hd_model_set_input_shape(old, "x", (int64_t[]){2, 3, 4, 4}, 4, ERR));
         assert_ok(hd_model_save(old, scratch_path("saved.onnx"), ERR));
         hd_model *saved = load_model(scratch_path("saved.onnx"));
         assert_same_results(saved, ours, HD_TYPE(HD_FLOAT32, 2, 3, 4, 4));

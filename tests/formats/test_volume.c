@@ -39,7 +39,7 @@ static hd_volume *counting(hd_dtype dtype, int64_t channels) {
 
 static void assert_geometry(const hd_volume *volume, const hd_geometry *want, double tolerance) {
     hd_geometry got = {.struct_size = sizeof got};
-    assert_ok(hd_volume_geometry(volume, &got, ERR));
+    assert_ok(hd_volume_get_geometry(volume, &got, ERR));
     for (int i = 0; i < 9; i++) {
         assert_true(fabs(got.spacing[i % 3] - want->spacing[i % 3]) <= tolerance);
         assert_true(fabs(got.origin[i % 3] - want->origin[i % 3]) <= tolerance);

@@ -7,11 +7,11 @@ enum { MOST_PORTS = 16, FREE_SIZE = 2 };
 /* Small whole numbers suit indices, sizes and classes alike. */
 static hd_status make_input(const hd_model *model, size_t index, hd_tensor **out, hd_error **err) {
     hd_port_info port = {.struct_size = sizeof port};
-    HD_TRY(hd_model_input(model, index, &port, err));
+    HD_TRY(hd_model_get_input(model, index, &port, err));
     int64_t dims[HD_MAX_RANK] = {FREE_SIZE};
     for (int axis = 0; axis < port.rank; axis++)
         dims[axis] = port.dims[axis] < 0 ? FREE_SIZE : port.dims[axis];
-    HD_TRY(hd_tensor_create(port.dtype ? port.dtype : HD_FLOAT32, port.rank < 0 ? 1 : (size_t)port.rank, dims,
+    HD_TRY(hd_tensor_create(port.dtype ? port.dtype : HD_FLOAT32, dims, port.rank < 0 ? 1 : (size_t)port.rank,
                             out, err));
     for (int64_t i = 0, count = hd_min(hd_tensor_count(*out), 1024); i < count; i++)
         hd_set_integer(&(*out)->view, i, (i + (int64_t)index) % 2);
@@ -31,7 +31,7 @@ static double flops_of(hd_profile *profile) {
 static hd_status run_once(hd_session *session, hd_tensor *const inputs[], hd_error **err) {
     hd_profile *profile;
     hd_tensor *outputs[MOST_PORTS];
-    HD_TRY(hd_session_describe(session, inputs, &profile, err));
+    HD_TRY(hd_session_list_layers(session, inputs, &profile, err));
     if (flops_of(profile) > MOST_FLOPS || hd_session_output_count(session) > MOST_PORTS)
         return hd_fail(err, HD_E_CANCELLED, "it is too large to fuzz");
     HD_TRY(hd_session_run(session, inputs, outputs, err));

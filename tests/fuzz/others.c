@@ -1,6 +1,8 @@
 /* Targets for protocol buffers, circuits, logs, volumes and the detector's files. */
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "formats/caffe/schema.h"
 #include "formats/onnx/schema.h"
@@ -111,10 +113,15 @@ hd_status fuzz_gexf(hd_context *context, const part parts[], hd_error **err) {
     return status;
 }
 
+hd_log_reader log_reader;
+
 hd_status fuzz_log(hd_context *context, const part parts[], hd_error **err) {
     (void)context;
     hd_diagnosis *diagnosis;
-    HD_TRY(hd_diagnose_log(put("log", parts[0]), &diagnosis, err));
+    int fd = open(put("log", parts[0]), O_RDONLY);
+    hd_status status = hd_log_reader_diagnose(&log_reader, fd, &diagnosis, err);
+    close(fd);
+    HD_TRY(status);
     hd_finding finding = {.struct_size = sizeof finding};
     for (size_t i = 0; i < hd_diagnosis_finding_count(diagnosis); i++) {
         if (hd_diagnosis_get_finding(diagnosis, i, &finding, NULL) != HD_OK || strchr(finding.evidence, '\x1b'))
@@ -153,7 +160,7 @@ static hd_status score(hd_scenes *scenes, part found, hd_error **err) {
     hd_results *results;
     HD_TRY(hd_scenes_describe(scenes, &info, err));
     HD_TRY(hd_results_create(scenes, &results, err));
-    hd_precision *scores = calloc(info.class_count + 1, sizeof *scores);
+    hd_average_precision *scores = calloc(info.class_count + 1, sizeof *scores);
     hd_status status = scores ? hd_results_load(results, put("results.json", found), err) : hd_fail_memory(err);
     if (status == HD_OK) {
         scores->struct_size = sizeof *scores;
@@ -170,7 +177,7 @@ static hd_status use_scenes(hd_context *context, const char *config, const char 
                             hd_error **err) {
     hd_detector *detector;
     hd_scenes *scenes;
-    HD_TRY(hd_detector_create(context, &(hd_detector_options){sizeof(hd_detector_options), .config = config},
+    HD_TRY(hd_detector_create(context, &(hd_detector_options){sizeof(hd_detector_options), .cfg = config},
                               &detector, err));
     hd_status status = hd_scenes_open(context, path, NULL, &scenes, err);
     if (status == HD_OK)

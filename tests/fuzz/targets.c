@@ -69,6 +69,7 @@ void prepare_targets(void) {
     assert_ok(hd_image_save(picture, "voc/JPEGImages/a.png", ERR));
     assert_ok(hd_image_save(picture, "a.png", ERR));
     hd_tensor_release(picture);
+    assert_ok(hd_log_reader_prepare(&log_reader, ERR));
     assert_ok(hd_set_limit("memory", 8 << 20, ERR));
     assert_ok(hd_set_limit("unpacked", 1 << 20, ERR));
     assert_ok(hd_set_limit("nodes", 400, ERR));

@@ -3,6 +3,7 @@
 #ifndef HD_TESTS_FUZZ_TARGETS_H
 #define HD_TESTS_FUZZ_TARGETS_H
 
+#include "doctor/log/reading.h"
 #include "formats/protobuf/protobuf.h"
 #include "hardy/hardy.h"
 #include "support/testing.h"
@@ -41,5 +42,8 @@ const char *put_text(const char *name, const char *text);
 /* With a NUL after it; for free. */
 char *text_of(part bytes);
 _Noreturn void broken(const char *promise);
+
+/* One serves all inputs, since preparing it would take most of the time. */
+extern hd_log_reader log_reader;
 
 #endif

@@ -93,7 +93,7 @@ static hd_status write_checkpoint(hd_trainer *trainer, const part parts[], hd_er
         const char *name = i == 0 ? "header" : strsep(&rest, "\n");
         hd_tensor *tensor = NULL;
         if (i == 0)
-            status = hd_tensor_wrap(HD_UINT8, 1, &(int64_t){(int64_t)parts[0].size}, (void *)parts[0].data,
+            status = hd_tensor_wrap(HD_UINT8, &(int64_t){(int64_t)parts[0].size}, 1, (void *)parts[0].data,
                                     NULL, NULL, &tensor, err);
         else if (rest)
             status = hd_npy_parse(rest, parts[i].size - (size_t)(rest - text), &tensor, err);
@@ -130,9 +130,8 @@ hd_status fuzz_checkpoint(hd_context *context, const part parts[], hd_error **er
     if (status == HD_OK)
         hd_trainer_fit(trainer, dataset, &(hd_fit_options){sizeof(hd_fit_options), .on_event = stop_at_a_step},
                        NULL);
-    size_t steps;
-    const double *losses = hd_trainer_losses(trainer, &steps);
-    witness(losses, steps * sizeof *losses);
+    double loss = hd_trainer_loss(trainer, hd_trainer_step_count(trainer));
+    witness(&loss, sizeof loss);
     hd_trainer_release(trainer);
     hd_dataset_release(dataset);
     hd_model_release(model);

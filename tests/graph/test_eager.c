@@ -143,7 +143,7 @@ static void a_change_through_a_pointer_is_never_missed(void **state) {
     hd_tape *t = *state;
     double buffer[20] = {2};
     hd_tensor *wrapped;
-    assert_ok(hd_tensor_wrap(HD_FLOAT64, 1, (int64_t[]){20}, buffer, NULL, NULL, &wrapped, ERR));
+    assert_ok(hd_tensor_wrap(HD_FLOAT64, (int64_t[]){20}, 1, buffer, NULL, NULL, &wrapped, ERR));
     hd_variable *x = PARAMETER(t, 1), *c = leaf_of(t, HD_VARIABLE_DATA, wrapped), *y = hd_mul(t, x, c);
     for (size_t i = 0; i < HD_COUNT(buffer); i++) {
         buffer[i] = -buffer[i];
@@ -168,6 +168,7 @@ static void a_change_through_a_pointer_is_never_missed(void **state) {
     assert_tape_refused(t, HD_E_ARGUMENT, "changed in place before it was used");
 
     hd_tape_set_mode(t, HD_MODE_TRUSTING);
+    assert_int_equal(hd_tape_mode(t), HD_MODE_TRUSTING);
     y = hd_mul(t, x, c);
     buffer[0] = 10;
     hd_backward(t, y, NULL, 0);
@@ -408,6 +409,7 @@ static void the_helpers_give_their_operators(void **state) {
     hd_variable *x = hd_reshape(t, DATA(t, 1, 4, 9, 16), HD_LIST(2, 2));
     assert_holds(hd_add_scalar(t, hd_sqrt(t, x), 1), 2, 3, 4, 5);
     assert_holds(hd_mean(t, x, HD_LIST(-1)), 2.5, 12.5);
+    assert_holds(hd_matmul(t, x, x), 37, 68, 153, 292);
     assert_holds(hd_sigmoid(t, hd_log(t, x)), 0.5, 0.8, 0.9, 16.0 / 17);
     assert_holds(hd_linear(t, hd_reshape(t, x, HD_LIST(2, 1, 2)), x, DATA(t, 0, 1)), 17, 74, 73, 338);
     hd_variable *labels = hd_array(t, HD_INT32, HD_LIST(2), (int32_t[]){1, 0});

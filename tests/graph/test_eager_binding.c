@@ -20,7 +20,7 @@ static void memory_is_exposed_until_its_last_loan_ends(void **state) {
 static void strided_memory_can_be_for_reading_only(void **state) {
     double elements[] = {1, 2, 3};
     hd_tensor *tensor;
-    assert_ok(hd_tensor_wrap_strided(HD_FLOAT64, 1, (int64_t[]){2}, (int64_t[]){-2}, elements + 2, true, NULL,
+    assert_ok(hd_tensor_wrap_strided(HD_FLOAT64, (int64_t[]){2}, (int64_t[]){-2}, 1, elements + 2, true, NULL,
                                      NULL, &tensor, ERR));
     assert_false(hd_tensor_is_writable(tensor));
     assert_holds(leaf_of(*state, HD_VARIABLE_DATA, tensor), 3, 1);

@@ -50,7 +50,7 @@ static hd_tensor *in_large_storage(const hd_tensor *tensor) {
     hd_tensor *large, *part;
     assert_ok(
         hd_tensor_empty(&HD_TYPE(hd_tensor_dtype(tensor), hd_tensor_count(tensor) + (1 << 17)), &large, ERR));
-    assert_ok(hd_tensor_view(large, hd_tensor_rank(tensor), hd_tensor_dims(tensor), NULL, 3, &part, ERR));
+    assert_ok(hd_tensor_view(large, hd_tensor_dims(tensor), NULL, hd_tensor_rank(tensor), 3, &part, ERR));
     assert_ok(hd_tensor_set(part, tensor, ERR));
     hd_tensor_release(large);
     return part;

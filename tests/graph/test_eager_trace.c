@@ -54,7 +54,7 @@ static void a_trace_is_a_model_for_any_batch(void **state) {
     make_network(t, net);
     assert_ok(trace(t, net, pictures(t, 3), &model, ERR));
     hd_port_info info = {.struct_size = sizeof info};
-    assert_ok(hd_model_output(model, 0, &info, ERR));
+    assert_ok(hd_model_get_output(model, 0, &info, ERR));
     assert_string_equal(info.name, "classes");
     assert_string_equal(info.symbols[0], "batch");
     assert_int_equal(info.dims[1], 5);

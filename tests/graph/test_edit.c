@@ -76,18 +76,18 @@ static const char classifier[] =
 static void inputs_take_the_shapes_that_layers_allow(void **state) {
     (void)state;
     hd_model *model = load_model(onnx_file(18, classifier));
-    assert_refused(hd_model_set_input_shape(model, "z", 0, NULL, ERR), HD_E_ARGUMENT,
+    assert_refused(hd_model_set_input_shape(model, "z", NULL, 0, ERR), HD_E_ARGUMENT,
                    "no input 'z'; it has 'x'");
-    assert_refused(hd_model_set_input_shape(model, "x", 4, (int64_t[]){1, 2, 5, 5}, ERR), HD_E_SHAPE,
+    assert_refused(hd_model_set_input_shape(model, "x", (int64_t[]){1, 2, 5, 5}, 4, ERR), HD_E_SHAPE,
                    "input 'x' cannot be 1x2x5x5: layer 'y' (Gemm)");
-    assert_refused(hd_model_set_input_shape(model, "x", 4, (int64_t[]){-1, 2, -1, -1}, ERR), HD_E_SHAPE,
+    assert_refused(hd_model_set_input_shape(model, "x", (int64_t[]){-1, 2, -1, -1}, 4, ERR), HD_E_SHAPE,
                    "(Gemm)");
     assert_int_equal(model->revision, 0);
-    assert_ok(hd_model_set_input_shape(model, "x", 4, (int64_t[]){8, 2, 2, 8}, ERR));
+    assert_ok(hd_model_set_input_shape(model, "x", (int64_t[]){8, 2, 2, 8}, 4, ERR));
     assert_output_shape(model, 0, "8x5");
 
     assert_ok(hd_model_select_outputs(model, (const char *[]){"c"}, 1, ERR));
-    assert_ok(hd_model_set_input_shape(model, "x", 4, (int64_t[]){-1, 2, 7, -1}, ERR));
+    assert_ok(hd_model_set_input_shape(model, "x", (int64_t[]){-1, 2, 7, -1}, 4, ERR));
     assert_output_shape(model, 0, "?x3x7x?");
     assert_string_equal(model->graph->outputs[0].symbols[0], "N");
     hd_model_release(model);
@@ -171,7 +171,7 @@ static void heads_of_each_kind_are_replaced(void **state) {
 }
 
 static hd_status edit_in_turn(hd_model *model, uint64_t *done, hd_error **err) {
-    HD_TRY(hd_model_set_input_shape(model, "x", 4, (int64_t[]){2, 2, 4, 4}, err));
+    HD_TRY(hd_model_set_input_shape(model, "x", (int64_t[]){2, 2, 4, 4}, 4, err));
     ++*done;
     HD_TRY(hd_model_free_batch(model, err));
     ++*done;

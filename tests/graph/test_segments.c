@@ -215,7 +215,7 @@ static void inference_leaves_out_what_depends_on_data_and_a_description_has_it(v
     hd_tensor *x = random_tensor(FLOATS(1, 3, 8, 8), 0), *y[2];
     hd_profile_row row = {.struct_size = sizeof row};
     assert_ok(hd_session_create(model, NULL, &session, ERR));
-    assert_ok(hd_session_describe(session, &x, &profile, ERR));
+    assert_ok(hd_session_list_layers(session, &x, &profile, ERR));
     assert_ok(hd_profile_get_row(profile, hd_profile_row_count(profile) - 1, &row, ERR));
     assert_ok(hd_session_run(session, &x, y, ERR));
     assert_in_range(row.dims[0], 1, 35);

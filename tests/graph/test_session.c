@@ -32,7 +32,7 @@ static hd_model *new_model(void) {
 static bool gives(hd_session *session, float first, float second, float third) {
     hd_tensor *x = NULL, *y = NULL;
     float values[] = {3, 1};
-    bool ran = hd_tensor_wrap(HD_FLOAT32, 2, (int64_t[]){1, 2}, values, NULL, NULL, &x, NULL) == HD_OK &&
+    bool ran = hd_tensor_wrap(HD_FLOAT32, (int64_t[]){1, 2}, 2, values, NULL, NULL, &x, NULL) == HD_OK &&
                hd_session_run(session, &x, &y, NULL) == HD_OK;
     const float *got = ran ? hd_tensor_data(y) : NULL;
     bool right = got && got[0] == first && got[1] == second && got[2] == third;
@@ -105,11 +105,11 @@ static void layers_are_described(void **state) {
     hd_profile *profile;
     hd_tensor *x = random_tensor(FLOATS(5, 2), 0);
     assert_ok(hd_session_create(model, NULL, &session, ERR));
-    assert_ok(hd_session_describe(session, &x, &profile, ERR));
+    assert_ok(hd_session_list_layers(session, &x, &profile, ERR));
     hd_profile_row row = {.struct_size = sizeof row};
     assert_int_equal(hd_profile_row_count(profile), 2);
     assert_ok(hd_profile_get_row(profile, 0, &row, ERR));
-    assert_string_equal(row.layer, "linear");
+    assert_string_equal(row.name, "linear");
     assert_true(row.parameters == 6 && row.flops == 2 * 5 * 2 * 3 && row.rank == 2 && row.dims[0] == 5);
     hd_profile_release(profile);
     hd_tensor_release(x);

@@ -15,6 +15,8 @@ static const char introduction[] =
     "A *computed* operator has kernels, a *view* moves no data, and a *composite* is written in other "
     "operators.\n"
     "A *fused* one is made by a pass. Attributes are shown with their defaults.\n\n"
+    "Later versions keep each operator's name, inputs and attributes, for `hd_apply`. That leaves out the\n"
+    "engine's own: the fused ones, those whose names end in `Grad`, `StartSum` and `FinishSum`.\n\n"
     "## Where ONNX leaves a choice\n\n"
     "- NaN passes through Relu, Clip, Max, Min and their reductions, and wins in MaxPool, ArgMax and ArgMin.\n"
     "- Ties share the gradient equally in Max, Min, ReduceMax and ReduceMin. In MaxPool the first maximum "

@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "hardy/files.h"
 #include "hardy/report.h"
+#include "report/chart.h"
 #include "support/testing.h"
 
 #define HOSTILE "<script>&\xff\xef\xbf\xbf\033"

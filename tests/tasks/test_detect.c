@@ -281,7 +281,7 @@ static hd_status score_file(void *path, hd_error **err) {
     hd_results *results = NULL;
     hd_detector *detector = NULL;
     hd_tensor *chips = NULL;
-    hd_precision scores[4] = {{.struct_size = sizeof *scores}};
+    hd_average_precision scores[4] = {{.struct_size = sizeof *scores}};
     hd_status status =
         hd_context_create(&(hd_context_options){sizeof(hd_context_options), 1, .device = "cpu"}, &context, err);
     status = status ? status : hd_scenes_open(context, path, NULL, &scenes, err);

@@ -9,12 +9,12 @@ static void impossible_shapes_are_refused(void **state) {
     (void)state;
     hd_tensor *tensor;
     const int64_t vast[HD_MAX_RANK + 1] = {INT64_MAX / 2, 4};
-    assert_refused(hd_tensor_create(HD_FLOAT32, 2, vast, &tensor, ERR), HD_E_SHAPE, "too large");
-    assert_refused(hd_tensor_create(HD_FLOAT32, 3, vast, &tensor, ERR), HD_E_SHAPE, "too large");
-    assert_refused(hd_tensor_create(HD_FLOAT32, HD_COUNT(vast), vast, &tensor, ERR), HD_E_UNSUPPORTED,
+    assert_refused(hd_tensor_create(HD_FLOAT32, vast, 2, &tensor, ERR), HD_E_SHAPE, "too large");
+    assert_refused(hd_tensor_create(HD_FLOAT32, vast, 3, &tensor, ERR), HD_E_SHAPE, "too large");
+    assert_refused(hd_tensor_create(HD_FLOAT32, vast, HD_COUNT(vast), &tensor, ERR), HD_E_UNSUPPORTED,
                    "too many");
-    assert_refused(hd_tensor_create(HD_FLOAT32, 1, (int64_t[]){-2}, &tensor, ERR), HD_E_SHAPE, "negative");
-    assert_refused(hd_tensor_create(8, 0, NULL, &tensor, ERR), HD_E_UNSUPPORTED, "element type 8");
+    assert_refused(hd_tensor_create(HD_FLOAT32, (int64_t[]){-2}, 1, &tensor, ERR), HD_E_SHAPE, "negative");
+    assert_refused(hd_tensor_create(8, NULL, 0, &tensor, ERR), HD_E_UNSUPPORTED, "element type 8");
     assert_null(tensor);
 }
 
@@ -47,7 +47,7 @@ static void integers_convert_exactly(void **state) {
     (void)state;
     int64_t values[] = {INT64_MAX - 1, -129};
     hd_tensor *wide, *same, *narrow;
-    assert_ok(hd_tensor_wrap(HD_INT64, 1, (int64_t[]){2}, values, NULL, NULL, &wide, ERR));
+    assert_ok(hd_tensor_wrap(HD_INT64, (int64_t[]){2}, 1, values, NULL, NULL, &wide, ERR));
     assert_ok(hd_tensor_convert(wide, HD_UINT64, &same, ERR));
     assert_ok(hd_tensor_convert(wide, HD_INT8, &narrow, ERR));
     assert_memory_equal(hd_tensor_data(same), values, sizeof values);
@@ -99,7 +99,7 @@ static void borrowed_memory_is_handed_back_once(void **state) {
     float values[2] = {1, 2};
     int releases = 0;
     hd_tensor *tensor;
-    assert_ok(hd_tensor_wrap(HD_FLOAT32, 1, (int64_t[]){2}, values, count_release, &releases, &tensor, ERR));
+    assert_ok(hd_tensor_wrap(HD_FLOAT32, (int64_t[]){2}, 1, values, count_release, &releases, &tensor, ERR));
     assert_refused(hd_tensor_write(tensor, values, 4, ERR), HD_E_ARGUMENT, "8 bytes, not 4");
     hd_tensor_release(hd_tensor_retain(tensor));
     assert_int_equal(releases, 0);

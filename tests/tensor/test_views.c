@@ -12,17 +12,17 @@ static hd_tensor *six(hd_dtype dtype) {
 static void a_view_shares_memory_within_bounds(void **state) {
     (void)state;
     hd_tensor *base = six(HD_INT16), *view, *other;
-    assert_ok(hd_tensor_view(base, 2, (int64_t[]){2, 2}, (int64_t[]){-2, 3}, 2, &view, ERR));
+    assert_ok(hd_tensor_view(base, (int64_t[]){2, 2}, (int64_t[]){-2, 3}, 2, 2, &view, ERR));
     assert_elements(view, 3, 6, 1, 4);
     assert_int_equal(hd_tensor_strides(view)[0], -2);
     assert_ptr_equal(hd_tensor_address(view), (const int16_t *)hd_tensor_data(base) + 2);
     assert_null(hd_tensor_data(view));
     assert_true(hd_tensor_overlaps(view, base));
-    assert_refused(hd_tensor_view(base, 1, (int64_t[]){6}, NULL, 1, &other, ERR), HD_E_ARGUMENT, "outside");
-    assert_refused(hd_tensor_view(view, 1, (int64_t[]){4}, (int64_t[]){-1}, 0, &other, ERR), HD_E_ARGUMENT,
+    assert_refused(hd_tensor_view(base, (int64_t[]){6}, NULL, 1, 1, &other, ERR), HD_E_ARGUMENT, "outside");
+    assert_refused(hd_tensor_view(view, (int64_t[]){4}, (int64_t[]){-1}, 1, 0, &other, ERR), HD_E_ARGUMENT,
                    "outside");
-    assert_refused(hd_tensor_view(base, 0, NULL, NULL, INT64_MIN, &other, ERR), HD_E_ARGUMENT, "outside");
-    assert_refused(hd_tensor_view(base, 1, (int64_t[]){5}, (int64_t[]){INT64_MIN / 2}, 0, &other, ERR),
+    assert_refused(hd_tensor_view(base, NULL, NULL, 0, INT64_MIN, &other, ERR), HD_E_ARGUMENT, "outside");
+    assert_refused(hd_tensor_view(base, (int64_t[]){5}, (int64_t[]){INT64_MIN / 2}, 1, 0, &other, ERR),
                    HD_E_ARGUMENT, "too large");
     hd_tensor_release(base);
     hd_tensor_release(view);
@@ -32,15 +32,15 @@ static void setting_broadcasts_casts_and_allows_overlap(void **state) {
     (void)state;
     hd_tensor *base = six(HD_INT32), *row = tensor_of(HD_TYPE(HD_FLOAT32, 2), (double[]){7.9, -8.9}), *view,
               *reversed;
-    assert_ok(hd_tensor_view(base, 2, (int64_t[]){2, 3}, (int64_t[]){-3, -1}, 5, &reversed, ERR));
+    assert_ok(hd_tensor_view(base, (int64_t[]){2, 3}, (int64_t[]){-3, -1}, 2, 5, &reversed, ERR));
     assert_ok(hd_tensor_set(base, reversed, ERR));
     assert_elements(base, 6, 5, 4, 3, 2, 1);
     assert_refused(hd_tensor_set(base, row, ERR), HD_E_SHAPE, "2 does not broadcast to 2x3");
-    assert_ok(hd_tensor_view(base, 2, (int64_t[]){2, 2}, (int64_t[]){3, 2}, 0, &view, ERR));
+    assert_ok(hd_tensor_view(base, (int64_t[]){2, 2}, (int64_t[]){3, 2}, 2, 0, &view, ERR));
     assert_ok(hd_tensor_set(view, row, ERR));
     assert_elements(base, 7, 5, -8, 7, 2, -8);
     hd_tensor_release(view);
-    assert_ok(hd_tensor_view(base, 1, (int64_t[]){2}, (int64_t[]){0}, 0, &view, ERR));
+    assert_ok(hd_tensor_view(base, (int64_t[]){2}, (int64_t[]){0}, 1, 0, &view, ERR));
     assert_refused(hd_tensor_set(view, row, ERR), HD_E_ARGUMENT, "broadcast");
     hd_tensor_release(view);
     hd_tensor_release(reversed);
@@ -56,7 +56,7 @@ static void every_type_goes_out_and_in_through_dlpack(void **state) {
         hd_tensor *base = six(dtype), *turned, *once, *twice;
         struct DLManagedTensor *legacy;
         struct DLManagedTensorVersioned *versioned;
-        assert_ok(hd_tensor_view(base, 2, (int64_t[]){3, 2}, (int64_t[]){-1, 3}, 2, &turned, ERR));
+        assert_ok(hd_tensor_view(base, (int64_t[]){3, 2}, (int64_t[]){-1, 3}, 2, 2, &turned, ERR));
         assert_ok(hd_tensor_to_dlpack_versioned(turned, false, &versioned, ERR));
         assert_ok(hd_tensor_from_dlpack_versioned(versioned, &once, ERR));
         assert_ok(hd_tensor_to_dlpack(once, &legacy, ERR));

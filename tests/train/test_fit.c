@@ -32,7 +32,7 @@ static void evaluation_is_a_mean_over_samples(void **state) {
     fixture whole = set_up_cnn(OPTIONS(.batch = 100), 1), ragged = set_up_cnn(OPTIONS(.batch = 7), 1);
     hd_evaluation a = evaluate(&whole, HD_PART_TRAINING), b = evaluate(&ragged, HD_PART_TRAINING);
     assert_near(a.loss, b.loss, 1e-6);
-    assert_int_equal(b.classes, 3);
+    assert_int_equal(b.class_count, 3);
     assert_memory_equal(a.confusion, b.confusion, 9 * sizeof(int64_t));
     int64_t total = 0;
     for (int i = 0; i < 9; i++)
@@ -51,7 +51,7 @@ static void spare_outputs_count_as_one_class(void **state) {
     add_stripes(&f, 10, 2);
     assert_ok(hd_tensor_write(parameter(&f, "head.bias"), (float[]){0, 0, 100}, 3 * sizeof(float), ERR));
     hd_evaluation result = evaluate(&f, HD_PART_TRAINING);
-    assert_true(result.accuracy == 0 && result.classes == 3);
+    assert_true(result.accuracy == 0 && result.class_count == 3);
     assert_int_equal(result.confusion[2] + result.confusion[5], 8);
     tear_down(&f);
 }
@@ -149,12 +149,8 @@ static void a_device_trains_and_resumes_as_the_cpu_does(void **state) {
     assert_string_equal(hd_trainer_cpu_fallback(second.trainer, 0), "MaxPool");
     assert_null(hd_trainer_cpu_fallback(second.trainer, 1));
     assert_null(hd_tensor_data(parameter(&second, "conv1.weight")));
-    size_t count;
-    const double *want = hd_trainer_losses(cpu.trainer, &count),
-                 *got = hd_trainer_losses(second.trainer, &count);
-    assert_int_equal(count, 4);
-    for (size_t step = 0; step < count; step++)
-        assert_near(got[step], want[step], 1e-4);
+    for (int64_t step = 1; step <= 4; step++)
+        assert_near(hd_trainer_loss(second.trainer, step), hd_trainer_loss(cpu.trainer, step), 1e-4);
     assert_near(evaluate(&second, HD_PART_TRAINING).loss, evaluate(&cpu, HD_PART_TRAINING).loss, 1e-4);
     tear_down(&cpu);
     tear_down(&first);
@@ -237,6 +233,22 @@ static void a_damaged_or_newer_checkpoint_is_refused(void **state) {
     assert_load_refused(set_up(SMALL_CNN, NULL, 1), SMALL_CNN, path, HD_E_UNSUPPORTED, "version 2");
 }
 
+static void a_run_may_begin_at_any_step(void **state) {
+    (void)state;
+    const int64_t first = (int64_t)5 << 40;
+    fixture late = set_up_cnn(RECIPE(.steps = first + 2), 1);
+    assert_ok(hd_trainer_set_step_count(late.trainer, first, ERR));
+    assert_ok(hd_trainer_fit(late.trainer, late.data, WATCH(.checkpoint = scratch_path("late")), ERR));
+    fixture resumed = set_up_cnn(NULL, 1);
+    assert_ok(hd_trainer_load(resumed.trainer, scratch_path("late"), ERR));
+    assert_true(isnan(hd_trainer_loss(resumed.trainer, first)) &&
+                isnan(hd_trainer_loss(resumed.trainer, first + 3)));
+    for (int64_t step = first + 1; step <= first + 2; step++)
+        assert_near(hd_trainer_loss(resumed.trainer, step), hd_trainer_loss(late.trainer, step), 0);
+    tear_down(&late);
+    tear_down(&resumed);
+}
+
 static hd_status resume_and_fit(void *user, hd_error **err) {
     const fixture *shared = user;
     fixture f = {0};
@@ -300,6 +312,7 @@ int main(void) {
                                        TEST(steps_are_a_stopping_point),
                                        TEST(a_checkpoint_of_another_run_is_refused),
                                        TEST(a_damaged_or_newer_checkpoint_is_refused),
+                                       TEST(a_run_may_begin_at_any_step),
                                        TEST(any_allocation_may_fail),
                                        TEST(standardising_survives_failed_allocations)};
     return cmocka_run_group_tests(tests, NULL, NULL);

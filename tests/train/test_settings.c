@@ -6,7 +6,7 @@
 static hd_train_options resolved(const char *network, const hd_train_options *given) {
     fixture f = set_up(network, given, 1);
     hd_train_options options = {.struct_size = sizeof options};
-    assert_ok(hd_trainer_options(f.trainer, &options, ERR));
+    assert_ok(hd_trainer_get_options(f.trainer, &options, ERR));
     tear_down(&f);
     return options;
 }

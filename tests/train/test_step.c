@@ -78,8 +78,8 @@ static void accumulated_batches_equal_one_of_them_all(void **state) {
         int64_t batches = 3 - (int64_t)step, rows = 6 / batches;
         for (int64_t i = 0; i < batches; i++) {
             hd_tensor *some_x, *some_y;
-            assert_ok(hd_tensor_view(x, 2, (int64_t[]){rows, 3}, NULL, i * rows * 3, &some_x, ERR));
-            assert_ok(hd_tensor_view(y, 2, (int64_t[]){rows, 1}, NULL, i * rows, &some_y, ERR));
+            assert_ok(hd_tensor_view(x, (int64_t[]){rows, 3}, NULL, 2, i * rows * 3, &some_x, ERR));
+            assert_ok(hd_tensor_view(y, (int64_t[]){rows, 1}, NULL, 2, i * rows, &some_y, ERR));
             assert_ok((i < batches - 1 ? hd_trainer_accumulate : hd_trainer_step)(parts.trainer, &some_x,
                                                                                   some_y, NULL, ERR));
             hd_tensor_release(some_x);

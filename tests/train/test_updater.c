@@ -22,7 +22,7 @@ static void sgd_works_in_place_and_clears_gradients(void **state) {
     hd_updater_step(t, updater);
     assert_holds(w, 0.5, -1);
     assert_null(hd_variable_gradient(w));
-    assert_ok(hd_updater_set_rate(updater, 0.1, ERR));
+    assert_ok(hd_updater_set_lr(updater, 0.1, ERR));
     hd_backward(t, hd_mul(t, w, w), NULL, 0);
     hd_updater_step(t, updater);
     assert_holds(w, 0.5 - 0.1 * 2.8, -1 + 0.1 * 5.6);

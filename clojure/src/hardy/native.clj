@@ -85,7 +85,7 @@
 
 (def ^:private layouts
   {:context {:size 16 :threads [4 :int] :device [8 :text]}
-   :load {:size 80 :seed [8 :long] :phase [16 :int] :double-precision [72 :long]}
+   :load {:size 96 :seed [8 :long] :phase [16 :int] :double-precision [88 :long]}
    :port {:size 40}
    :train {:size 96 :zeros [4 :int] :optimizer [8 :text] :seed [56 :long] :lr [64 :double]
            :momentum [72 :double] :beta2 [80 :double] :epsilon [88 :double]}})
@@ -128,7 +128,7 @@
 (defn tensor
   "A tensor of :float or :double with these elements."
   ^Closeable [datatype dims ^doubles elements]
-  (with-open [wide (create "tensor" "hd_tensor_create" (dtypes :double) (long (count dims)) (long-array dims))]
+  (with-open [wide (create "tensor" "hd_tensor_create" (dtypes :double) (long-array dims) (long (count dims)))]
     (call "hd_tensor_write" wide elements (* 8 (alength elements)))
     (create "tensor" "hd_tensor_convert" wide (dtypes datatype))))
 

@@ -19,7 +19,7 @@ static void lower_to(int *bound, int release) {
 
 static const hd_api_change *find_change(const hd_log_reading *r, const char *name) {
     /* The table ignores case, which would let Caffe's CuDNNLRNLayer pass for one of cudnnLRN*. */
-    const hd_phrase *phrase = strncmp(name, "CuD", 3) == 0 ? NULL : hd_phrases_find(&r->names, name);
+    const hd_phrase *phrase = strncmp(name, "CuD", 3) == 0 ? NULL : hd_phrases_find(r->names, name);
     return phrase ? &hd_api_changes[phrase->value] : NULL;
 }
 

@@ -14,7 +14,7 @@ static const char *base_name(const char *path) {
 }
 
 static const hd_stack_file *find_role(const hd_log_reading *r, const char *name, hd_file_role role) {
-    const hd_phrase *phrase = hd_phrases_find(&r->files, name);
+    const hd_phrase *phrase = hd_phrases_find(r->files, name);
     return phrase && hd_stack_files[phrase->value].role == role ? &hd_stack_files[phrase->value] : NULL;
 }
 
@@ -23,11 +23,11 @@ static const hd_stack_file *identify(const hd_log_reading *r, const char *path, 
     *name = base_name(path);
     if (!strpbrk(path, "./-") && strncasecmp(*name, "lib", 3) != 0)
         return find_role(r, *name, HD_COMPILER);
-    const hd_stack_file *file = hd_find_library(&r->files, *name);
+    const hd_stack_file *file = hd_find_library(r->files, *name);
     file = file ? file : find_role(r, *name, HD_COMPILER);
     /* In a log that was written out as a string, a line begins with \n. */
     if (!file && *name > path && (*name)[-1] == '\\' && **name == 'n')
-        file = hd_find_library(&r->files, ++*name);
+        file = hd_find_library(r->files, ++*name);
     if (file)
         return file;
     *name = path;
@@ -159,7 +159,7 @@ static bool read_symbol_version(hd_log_reading *r, const hd_match *match) {
     for (int tries = 0; tries < 16 && start < match->end && strncasecmp(start, "lib", 3) != 0; tries++)
         start++;
     hd_word_after(start == match->end && start - r->window.text >= 3 ? start - 3 : start, false, word);
-    const hd_stack_file *file = hd_find_library(&r->files, word);
+    const hd_stack_file *file = hd_find_library(r->files, word);
     /* A linker that finds no such library at all goes on to list each of its symbols. */
     if (!file || (match->rule->value & LINKING && r->clues[HD_LIBRARY_MISSING][HD_ERROR].first))
         return true;

@@ -6,20 +6,27 @@
 #include "base/error.h"
 #include "doctor/log/reading.h"
 
-static hd_status prepare(hd_log_reading *r, hd_matcher *matcher, hd_error **err) {
+void hd_log_reader_free(hd_log_reader *reader) {
+    hd_matcher_free(&reader->matcher);
+    hd_phrases_free(&reader->names);
+    hd_phrases_free(&reader->files);
+}
+
+hd_status hd_log_reader_prepare(hd_log_reader *reader, hd_error **err) {
     static const hd_rule *const tables[] = {hd_tone_rules, hd_message_rules, hd_file_rules,     hd_api_rules,
                                             hd_arch_rules, hd_layer_rules,   hd_framework_rules};
     for (size_t i = 0; i < HD_COUNT(tables); i++)
-        hd_matcher_add(matcher, tables[i]);
-    hd_phrases_link(&matcher->phrases);
-    hd_phrases_add_apis(&r->names);
-    hd_phrases_add_files(&r->files);
-    return matcher->phrases.failed || r->names.failed || r->files.failed ? hd_fail_memory(err) : HD_OK;
+        hd_matcher_add(&reader->matcher, tables[i]);
+    hd_phrases_link(&reader->matcher.phrases);
+    hd_phrases_add_apis(&reader->names);
+    hd_phrases_add_files(&reader->files);
+    bool failed = reader->matcher.phrases.failed || reader->names.failed || reader->files.failed;
+    return failed ? hd_fail_memory(err) : HD_OK;
 }
 
 static hd_status read_log(hd_log_reading *r, hd_matcher *matcher, int fd, hd_diagnosis *d, hd_error **err) {
     HD_TRY(hd_log_window_open(&r->window, fd, err));
-    HD_TRY(prepare(r, matcher, err));
+    hd_matcher_rewind(matcher);
     while (!r->window.is_last) {
         HD_TRY(hd_log_window_advance(&r->window, err));
         hd_matcher_scan(matcher, &r->window, r);
@@ -34,23 +41,30 @@ static hd_status read_log(hd_log_reading *r, hd_matcher *matcher, int fd, hd_dia
     return HD_OK;
 }
 
-hd_status hd_diagnose_log_fd(int fd, const char *name, hd_diagnosis **out, hd_error **err) {
-    HD_REQUIRE(out, err);
-    *out = NULL;
-    HD_REQUIRE(name, err);
+hd_status hd_log_reader_diagnose(hd_log_reader *reader, int fd, hd_diagnosis **out, hd_error **err) {
     hd_diagnosis *d;
     HD_TRY(hd_diagnosis_create(&d, err));
     hd_log_reading *r = hd_alloc(sizeof *r);
     if (!r)
         return hd_diagnosis_finish(d, hd_fail_memory(err), out, err);
-    hd_matcher matcher = {0};
-    hd_status status = read_log(r, &matcher, fd, d, err);
-    hd_matcher_free(&matcher);
+    r->names = &reader->names;
+    r->files = &reader->files;
+    hd_status status = read_log(r, &reader->matcher, fd, d, err);
     hd_log_window_close(&r->window);
-    hd_phrases_free(&r->names);
-    hd_phrases_free(&r->files);
     hd_free(r);
-    return hd_diagnosis_finish(d, hd_error_within(err, status, "%s", name), out, err);
+    return hd_diagnosis_finish(d, status, out, err);
+}
+
+hd_status hd_diagnose_log_fd(int fd, const char *name, hd_diagnosis **out, hd_error **err) {
+    HD_REQUIRE(out, err);
+    *out = NULL;
+    HD_REQUIRE(name, err);
+    hd_log_reader reader = {0};
+    hd_status status = hd_log_reader_prepare(&reader, err);
+    if (status == HD_OK)
+        status = hd_log_reader_diagnose(&reader, fd, out, err);
+    hd_log_reader_free(&reader);
+    return hd_error_within(err, status, "%s", name);
 }
 
 hd_status hd_diagnose_log(const char *path, hd_diagnosis **out, hd_error **err) {

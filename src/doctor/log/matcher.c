@@ -43,6 +43,12 @@ void hd_matcher_add(hd_matcher *matcher, const hd_rule *rules) {
         }
 }
 
+void hd_matcher_rewind(hd_matcher *matcher) {
+    matcher->state = 0;
+    for (size_t i = 0; i < matcher->term_count; i++)
+        matcher->terms[i].reached = (progress){0};
+}
+
 void hd_matcher_free(hd_matcher *matcher) {
     hd_phrases_free(&matcher->phrases);
     hd_free(matcher->terms);

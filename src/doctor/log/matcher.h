@@ -47,6 +47,8 @@ typedef struct hd_matcher {
 
 /* The rules end at one with no patterns. */
 void hd_matcher_add(hd_matcher *matcher, const hd_rule *rules);
+/* Forgets the text so far. */
+void hd_matcher_rewind(hd_matcher *matcher);
 /* Calls the readers of all that matches in the window's new text. */
 void hd_matcher_scan(hd_matcher *matcher, const hd_log_window *window, hd_log_reading *r);
 void hd_matcher_free(hd_matcher *matcher);

@@ -30,7 +30,7 @@ typedef struct hd_api_errors {
 
 struct hd_log_reading {
     hd_log_window window;
-    hd_phrases names, files;
+    const hd_phrases *names, *files; /* the reader's */
     hd_clue clues[HD_CAUSE_COUNT][HD_ERROR + 1];
 
     /* How the latest marker, such as "warning:", colours the text after it. */
@@ -50,6 +50,18 @@ struct hd_log_reading {
     bool five_axes;
     int framework; /* a row of the table in frameworks.c, from 1 */
 };
+
+/* The rules made ready, which takes far longer than a short log does. It serves any number of logs in turn. */
+typedef struct hd_log_reader {
+    hd_matcher matcher;
+    hd_phrases names, files;
+} hd_log_reader;
+
+/* Of a zeroed reader. Free it whether or not this succeeds. */
+hd_status hd_log_reader_prepare(hd_log_reader *reader, hd_error **err);
+/* Errors name no file. */
+hd_status hd_log_reader_diagnose(hd_log_reader *reader, int fd, hd_diagnosis **out, hd_error **err);
+void hd_log_reader_free(hd_log_reader *reader);
 
 /* The tables of rules. */
 extern const hd_rule hd_tone_rules[], hd_message_rules[], hd_file_rules[], hd_api_rules[], hd_arch_rules[],

@@ -42,13 +42,12 @@ static hd_status choose_state(const caffe_net *net, const hd_load_options *optio
     *state = net->state ? *net->state : caffe_net_state_defaults;
     state->phase.value = options->phase == HD_PHASE_TRAIN ? CAFFE_TRAIN : CAFFE_TEST;
     state->level.value = options->level;
-    for (const char *rest = options->stages; rest && *rest; rest += strspn(rest, ",")) {
-        size_t length = strcspn(rest, ",");
-        const char **stage = HD_PB_APPEND(arena, state->stage), *name = hd_arena_strndup(arena, rest, length);
+    for (size_t i = 0; i < options->stage_count; i++) {
+        const char **stage = HD_PB_APPEND(arena, state->stage),
+                   *name = hd_arena_strdup(arena, options->stages[i]);
         if (!stage || !name)
             return hd_fail_memory(err);
         *stage = name;
-        rest += length;
     }
     return HD_OK;
 }
@@ -75,7 +74,7 @@ static hd_status import(hd_context *context, hd_model_source *source, hd_arena *
     caffe_net net = caffe_net_defaults;
     status = hd_pb_parse(&caffe_net_table, source->contents.data, path, arena, &net, err);
     if (status == HD_E_FORMAT && err && is_solver(source->contents.data, arena)) {
-        hd_error_release(*err);
+        hd_error_clear(err);
         hd_error_set(err, "%s: this is a solver, not a net; give it to 'train', or name the net that it names",
                      path);
     }

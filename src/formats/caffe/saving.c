@@ -26,7 +26,7 @@ static hd_status gather_blob(saving *s, const hd_caffe_layer *layer, size_t inde
     HD_TRY(hd_tensor_place(tensor, NULL, &host, err));
     /* A new head has another shape than the file gave it. */
     const hd_type *type = blob->is_owner ? &host->view.type : &blob->type;
-    hd_status status = hd_tensor_view(host, (size_t)type->rank, type->dims, NULL, 0, &shaped, err);
+    hd_status status = hd_tensor_view(host, type->dims, NULL, (size_t)type->rank, 0, &shaped, err);
     if (status == HD_OK)
         status = hd_bundle_set(s->blobs, key, shaped, err);
     hd_tensor_release(shaped);

@@ -50,7 +50,7 @@ hd_status hd_image_options_read(hd_image_options *ours, const hd_image_options *
     return HD_OK;
 }
 
-hd_status hd_image_options_fit(hd_image_options *options, size_t rank, const int64_t *dims, hd_error **err) {
+hd_status hd_image_options_fit(hd_image_options *options, const int64_t *dims, size_t rank, hd_error **err) {
     HD_REQUIRE(options, err);
     hd_image_options ours;
     HD_TRY(hd_image_options_read(&ours, options, err));

@@ -302,7 +302,7 @@ bool hd_mxnet_is_symbol(const hd_buffer *contents) {
     return false;
 }
 
-bool hd_is_symbol_file(const char *path) {
+bool hd_is_mxnet_symbol_file(const char *path) {
     char start[256];
     hd_buffer contents = {start, hd_file_start(path, start, sizeof start), 0, false};
     return hd_mxnet_is_symbol(&contents);

@@ -163,7 +163,7 @@ hd_status hd_nippy_compress(hd_buffer *contents, hd_error **err) {
 }
 
 hd_status hd_nippy_give_bytes(hd_buffer *contents, hd_tensor **out, hd_error **err) {
-    HD_TRY(hd_tensor_wrap(HD_UINT8, 1, &(int64_t){(int64_t)contents->size}, contents->data, hd_free,
+    HD_TRY(hd_tensor_wrap(HD_UINT8, &(int64_t){(int64_t)contents->size}, 1, contents->data, hd_free,
                           contents->data, out, err));
     *contents = (hd_buffer){0};
     return HD_OK;

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/limit.h"
 #include "formats/nippy/forms.h"
-#include "hardy/files.h"
+#include "hardy/cortex.h"
 
 /* A value takes far more memory than its one byte, which a compressor may have made from next to nothing. So
  * their number is bounded by the size of the file as it was given. */

@@ -194,7 +194,7 @@ const hd_tensor *hd_volume_voxels(const hd_volume *volume) {
     return volume->voxels;
 }
 
-hd_status hd_volume_geometry(const hd_volume *volume, hd_geometry *geometry, hd_error **err) {
+hd_status hd_volume_get_geometry(const hd_volume *volume, hd_geometry *geometry, hd_error **err) {
     HD_REQUIRE(volume, err);
     return hd_options_write(geometry, &volume->geometry, sizeof volume->geometry, err);
 }

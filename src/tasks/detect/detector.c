@@ -51,10 +51,10 @@ static hd_status flatten(json_t *nested, json_t **flat, hd_error **err) {
 
 static hd_status read_sources(hd_detector *detector, sources *s, hd_error **err) {
     json_t *nested;
-    if (s->options.config) {
-        HD_TRY(hd_yaml_load(s->options.config, &nested, err));
+    if (s->options.cfg) {
+        HD_TRY(hd_yaml_load(s->options.cfg, &nested, err));
         hd_status status = flatten(nested, &s->from_file, err);
-        HD_TRY(hd_error_within(err, status, "%s", s->options.config));
+        HD_TRY(hd_error_within(err, status, "%s", s->options.cfg));
     }
     hd_status status =
         flatten(json_loads(s->options.settings ? s->options.settings : "{}", 0, NULL), &s->from_caller, err);
@@ -91,7 +91,7 @@ static hd_status check_keys(const hd_detector *detector, const sources *s, hd_er
     json_t *value;
     json_object_foreach(s->from_file, key, value) {
         if (!json_object_get(detector->flat, key) && (meant = meant_by(key, detector->flat, 1)))
-            hd_warn(detector->context, "%s: %s has no effect; did you mean %s?", s->options.config, key, meant);
+            hd_warn(detector->context, "%s: %s has no effect; did you mean %s?", s->options.cfg, key, meant);
     }
     json_object_foreach(s->from_caller, key, value) {
         if (json_object_get(detector->flat, key))
@@ -172,7 +172,7 @@ static hd_status set_up(hd_detector *detector, sources *s, hd_error **err) {
     HD_TRY(hd_bundle_create(&detector->weights, err));
     HD_TRY(read_sources(detector, s, err));
     hd_status status = merge(detector, s, err);
-    HD_TRY(s->options.config ? hd_error_within(err, status, "%s", s->options.config) : status);
+    HD_TRY(s->options.cfg ? hd_error_within(err, status, "%s", s->options.cfg) : status);
     if (!s->options.weights)
         detector->name = detector->settings.backbone->name;
     HD_TRY(hd_detector_check_backbone(detector, err));

@@ -163,7 +163,7 @@ static int by_score(const void *a, const void *b) {
     return x->image_id != y->image_id ? ORDER(x->image_id, y->image_id) : ORDER(x, y);
 }
 
-static hd_precision score_class(scorer *s) {
+static hd_average_precision score_class(scorer *s) {
     const hd_results *results = s->results;
     s->count = 0;
     for (size_t i = 0; i < results->count; i++)
@@ -175,7 +175,7 @@ static hd_precision score_class(scorer *s) {
         s->ranked[i] = &s->entries[i];
     qsort(s->ranked, s->count, sizeof *s->ranked, by_score);
     double each[COCO_THRESHOLDS];
-    hd_precision p = {.detections = (int64_t)s->count};
+    hd_average_precision p = {.detections = (int64_t)s->count};
     p.coco_small = score_as_coco(s, 0, 32, NULL);
     p.coco_medium = score_as_coco(s, 32, 96, NULL);
     p.coco_large = score_as_coco(s, 96, 1e5, NULL);
@@ -187,22 +187,22 @@ static hd_precision score_class(scorer *s) {
     return p;
 }
 
-#define MEASURE(field) offsetof(hd_precision, field)
+#define MEASURE(field) offsetof(hd_average_precision, field)
 static const size_t measures[] = {
     MEASURE(coco),       MEASURE(coco50), MEASURE(coco75), MEASURE(coco_small),   MEASURE(coco_medium),
     MEASURE(coco_large), MEASURE(voc50),  MEASURE(voc70),  MEASURE(voc50_eleven), MEASURE(voc70_eleven)};
 
-static double *measure(hd_precision *p, size_t index) {
+static double *measure(hd_average_precision *p, size_t index) {
     return (double *)(void *)((char *)p + measures[index]);
 }
 
-static hd_status score_classes(scorer *s, hd_precision *scores, hd_error **err) {
+static hd_status score_classes(scorer *s, hd_average_precision *scores, hd_error **err) {
     const uint32_t size = scores->struct_size;
-    hd_precision mean = {0};
+    hd_average_precision mean = {0};
     double counted[HD_COUNT(measures)] = {0};
     HD_TRY(hd_options_write(scores, &mean, sizeof mean, err));
     for (s->label = 1; s->label < s->results->scenes->class_count; s->label++) {
-        hd_precision own = score_class(s);
+        hd_average_precision own = score_class(s);
         mean.objects += own.objects;
         mean.detections += own.detections;
         for (size_t i = 0; i < HD_COUNT(measures); i++) {
@@ -218,7 +218,8 @@ static hd_status score_classes(scorer *s, hd_precision *scores, hd_error **err) 
     return hd_options_write(scores, &mean, sizeof mean, err);
 }
 
-hd_status hd_results_score(const hd_results *results, hd_precision *scores, size_t count, hd_error **err) {
+hd_status hd_results_score(const hd_results *results, hd_average_precision *scores, size_t count,
+                           hd_error **err) {
     HD_REQUIRE(results, err);
     HD_REQUIRE(scores, err);
     if (count != results->scenes->class_count)

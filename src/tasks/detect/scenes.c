@@ -152,8 +152,8 @@ static hd_status fill(hd_scenes *scenes, const hd_scenes_options *options, hd_er
     const hd_layout *layout;
     HD_TRY(find_layout(scenes, &layout, err));
     scenes->kind = layout->kind;
-    if (options->sets && *options->sets)
-        scenes->sets = hd_scenes_text(scenes, "%s", options->sets);
+    if (options->image_set && *options->image_set)
+        scenes->sets = hd_scenes_text(scenes, "%s", options->image_set);
     else
         HD_TRY(layout->usual_sets(scenes, options->part, &scenes->sets, err));
     if (!scenes->sets)
@@ -195,8 +195,8 @@ hd_status hd_scenes_open(hd_context *context, const char *path, const hd_scenes_
         length--;
     scenes->path = hd_scenes_text(scenes, "%.*s", (int)length, path);
     hd_status status = fill(scenes, &given, err);
-    if (scenes->lacks_memory && status != HD_OK && err) /* that is only what came of it */
-        hd_error_release(*err);
+    if (scenes->lacks_memory && status != HD_OK) /* that is only what came of it */
+        hd_error_clear(err);
     if (scenes->lacks_memory)
         status = hd_fail_memory(err);
     if (status == HD_OK)
@@ -228,7 +228,7 @@ hd_status hd_scenes_describe(const hd_scenes *scenes, hd_scenes_info *info, hd_e
     HD_REQUIRE(scenes, err);
     hd_scenes_info ours = {.year = scenes->year,
                            .kind = scenes->kind,
-                           .sets = scenes->sets,
+                           .image_set = scenes->sets,
                            .count = scenes->count,
                            .object_count = scenes->object_count,
                            .class_count = scenes->class_count,

@@ -179,7 +179,7 @@ static hd_status list_arrays(const hd_detector *detector, bool has_prefixes, hd_
     json_decref(carried);
     hd_tensor *bytes;
     hd_status status =
-        text ? hd_tensor_wrap(HD_UINT8, 1, &(int64_t){(int64_t)strlen(text)}, text, free, text, &bytes, err)
+        text ? hd_tensor_wrap(HD_UINT8, &(int64_t){(int64_t)strlen(text)}, 1, text, free, text, &bytes, err)
              : hd_fail_memory(err);
     if (status != HD_OK)
         free(text);

@@ -73,7 +73,7 @@ hd_status hd_take_windows(hd_model *model, const int64_t size[3], hd_error **err
     if (fits)
         return HD_OK;
     char *name = hd_strdup(model->graph->inputs[0].name);
-    hd_status status = name ? hd_model_set_input_shape(model, name, 5, type.dims, err) : hd_fail_memory(err);
+    hd_status status = name ? hd_model_set_input_shape(model, name, type.dims, 5, err) : hd_fail_memory(err);
     hd_free(name);
     return status;
 }
@@ -236,8 +236,9 @@ void hd_segmenter_release(hd_segmenter *segmenter) {
 hd_status hd_segmenter_describe(const hd_segmenter *segmenter, hd_segmenter_info *info, hd_error **err) {
     HD_REQUIRE(segmenter, err);
     const hd_preparation *how = &segmenter->how;
-    hd_segmenter_info ours = {
-        .channels = (size_t)how->channels, .classes = (size_t)how->classes, .settings = segmenter->settings};
+    hd_segmenter_info ours = {.channels = (size_t)how->channels,
+                              .class_count = (size_t)how->classes,
+                              .settings = segmenter->settings};
     memcpy(ours.size, how->settings.size, sizeof ours.size);
     return hd_options_write(info, &ours, sizeof ours, err);
 }

@@ -16,7 +16,7 @@ int main(int argc, char *argv[]) {
         hd_context_create(NULL, &context, &error) ||
         hd_model_load(context, argc > 1 ? argv[1] : "fashion.onnx", NULL, &model, &error) ||
         hd_session_create(model, NULL, &session, &error) ||
-        hd_tensor_wrap(HD_FLOAT32, 4, (int64_t[]){1, 1, 28, 28}, pixels, NULL, NULL, &picture, &error) ||
+        hd_tensor_wrap(HD_FLOAT32, (int64_t[]){1, 1, 28, 28}, 4, pixels, NULL, NULL, &picture, &error) ||
         hd_session_run(session, &picture, &scores, &error);
     if (failed)
         fprintf(stderr, "%s\n", hd_error_message(error));
