@@ -3,6 +3,8 @@ find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module NumPy
 
 file(GLOB native_sources CONFIGURE_DEPENDS python/native/*.c)
 Python_add_library(hardy_python MODULE WITH_SOABI ${native_sources})
+# Debian links its own NumPy's headers in among Python's, where they would hide those of the NumPy that was found.
+target_include_directories(hardy_python SYSTEM BEFORE PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 target_link_libraries(hardy_python PRIVATE hardy Python::NumPy Threads::Threads)
 set_target_properties(hardy_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY python/hardy)
 
