@@ -111,6 +111,8 @@ def record():
 
 if __name__ == "__main__":
     folder = STORED / hardy("--version").stdout.split()[1]
+    if folder.exists():
+        raise SystemExit(f"{folder} exists, and a set never changes; raise the version first")
     folder.mkdir(parents=True)
     os.chdir(folder)
     record()

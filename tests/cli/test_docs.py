@@ -1,4 +1,4 @@
-"""The README and docs/ name only pages, options and make targets that exist, and leave no option out."""
+"""The README and docs/ name only pages, options, make targets and C names that exist, and leave no option out."""
 
 import functools
 import re
@@ -10,6 +10,7 @@ from test_manual import helps
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FLAG = r"(?<![\w-])--[a-z][\w-]*\w\b(?!-)"
+C_NAME = r"\b(?:hd|HD)_\w+"
 MPIRUN_FLAGS = {"--allow-run-as-root", "--bind-to", "--mca", "--oversubscribe"}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -18,6 +19,12 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 @functools.cache
 def options() -> dict[str, set[str]]:
     return {name: set(re.findall(rf"^  ({FLAG})", text, re.MULTILINE)) for name, text in helps()}
+
+
+@functools.cache
+def c_names() -> set[str]:
+    headers = [*(ROOT / "include").rglob("*.h"), *(ROOT / "src").rglob("*.h")]
+    return {name for header in headers for name in re.findall(C_NAME, header.read_text())}
 
 
 def prose(page: Path) -> str:
@@ -83,3 +90,8 @@ def test_make_targets_exist(page: Path) -> None:
     rules = re.findall(r"^([a-z][\w -]*):", (ROOT / "Makefile").read_text(), re.MULTILINE)
     named = {match[1] for text in code(page) if (match := re.match(r"make ([a-z][\w-]*)", text))}
     assert named <= set(" ".join(rules).split())
+
+
+@each_page
+def test_c_names_exist(page: Path) -> None:
+    assert set(re.findall(C_NAME, page.read_text())) <= c_names()
