@@ -1,4 +1,4 @@
-"""The README and docs/ name only pages, options, make targets and C names that exist, and leave no option out."""
+"""The docs name only pages, options, make targets and C names that exist, and leave no option out."""
 
 import functools
 import re
