@@ -219,9 +219,10 @@ static hd_status assign(hd_builder *b, hd_value variable, hd_value value, hd_err
     if (!hd_same_type(held, given))
         return hd_fail(err, HD_E_SHAPE, "a variable of %s cannot take %s", hd_type_text(held).text,
                        hd_type_text(given).text);
-    size_t at = 0; /* the last assignment wins, as for a layer that is used twice */
-    while (at < graph->assignment_count && graph->assignments[at].variable != variable)
-        at++;
+    /* The last assignment wins, as for a layer that is used twice. */
+    size_t at = graph->values[variable].assignment;
+    if (at >= graph->assignment_count || graph->assignments[at].variable != variable)
+        at = graph->values[variable].assignment = graph->assignment_count;
     if (!HD_RESERVE(graph->assignments, graph->assignment_capacity, at + 1))
         return hd_fail_memory(err);
     graph->assignments[at] = (hd_assignment){variable, value};

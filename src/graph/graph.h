@@ -35,6 +35,7 @@ typedef struct hd_value_info {
     hd_tensor *tensor; /* of a constant or a variable */
     hd_role role;      /* of a variable */
     int producer;      /* of a result: its node */
+    size_t assignment; /* of a variable: its place among the assignments, if it has one */
     hd_value example;  /* in a symbolic graph: its counterpart in `example` */
 
     /* In a concrete graph, for shapes that depend on data. */
