@@ -11,12 +11,14 @@ from pathlib import Path
 import numpy as np
 from circuits import random_2015, random_driver, write_gexf
 from conftest import CNN, ROOT, hardy, report, write_png
+from test_detect import annotate
 from test_segment import UNET, blobs, write_volume
 from test_solver import DATA, LINEAR, LOSS
 
 STORED = ROOT / "tests" / "stored"
 TRAIN = ["train", "net.json", "--data", "pictures", "--no-plots"]
 SEGMENT = ["segment", "train", "unet.json", "--data", "scans", "--no-plots"]
+DETECT = ["detect", "train", "--data", "voc", "--single-scale", 96, "--batch", 1, "--no-plots", "--no-test"]
 SOLVER = """net: "net.prototxt" type: "Adam" base_lr: 0.01 momentum: 0.9 lr_policy: "multistep" gamma: 0.5
 stepvalue: 2 stepvalue: 5 max_iter: 6 snapshot: 3 snapshot_prefix: "caffe" random_seed: 1
 """
@@ -71,6 +73,45 @@ def write_inputs():
         plain.unlink()
 
 
+def resume_detector():
+    """Its files are gzipped only to be stored, and a checkpoint is not read that way."""
+    Path("out.checkpoint").write_bytes(gzip.decompress(Path("detect.checkpoint.gz").read_bytes()))
+    hardy(*DETECT, "--weights", "detector.params.gz", "--resume", "out.checkpoint", "--save", "out.npz")
+    return {"detect/cls_score_weight": np.load("out.npz")["cls_score_weight"]}
+
+
+def detections():
+    line = "detect", "run", "--weights", "detector.params.gz", "voc/JPEGImages/a.png", "--threshold", 0
+    best = report(*line, "--no-plots")["images"][0]["detections"][0]
+    return {f"detector/{key}": np.array(best[key]) for key in ("box", "score", "name")}
+
+
+def record_detector():
+    """The smallest has megabytes of weights. Here they repeat, and only the classes learn, so they compress."""
+    rng = np.random.default_rng(0)
+    pixels = rng.integers(0, 100, (12, 16, 3)).repeat(8, 0).repeat(8, 1)
+    pixels[20:70, 30:90, 0] = 250
+    write_png("voc/JPEGImages/a.png", pixels)
+    annotate("a", [("red", [31, 21, 90, 70])])
+    Path("voc/Annotations/a.xml").write_text(
+        Path("voc/Annotations/a.xml").read_text().replace(">256<", ">128<").replace(">192<", ">96<")
+    )
+    hardy(*DETECT, "--steps", 1, "--save", "out.npz", "--set", "TRAIN.USE_NEG_CHIPS", "False")
+    start = {name: values for name, values in np.load("out.npz").items() if ":" not in name}
+    for name, values in start.items():
+        if values.ndim > 1:  # large enough that no two regions tie
+            deviation = values[0].size ** -0.5 * (0.1 if "bbox" in name else 1)
+            start[name] = np.resize(rng.normal(0, deviation, 251), values.shape).astype(np.float32)
+    np.savez("out.npz", **start)
+    frozen = json.dumps(["conv", "bn", "context", "rpn", "fc_new", "bbox"])
+    settings = "--set", "TRAIN.USE_NEG_CHIPS", "False", "network.FIXED_PARAMS", frozen
+    files = "--weights", "out.npz", "--checkpoint", "out.checkpoint", "--save", "out.params"
+    hardy(*DETECT, "--epochs", 4, "--steps", 2, *files, *settings)
+    for name, source in ("detect.checkpoint.gz", "out.checkpoint"), ("detector.params.gz", "out.params"):
+        Path(name).write_bytes(gzip.compress(Path(source).read_bytes(), mtime=0))
+    return resume_detector() | detections()
+
+
 def record():
     write_inputs()
     recipe = ["--batch", 4, "--augment", "flip", "--mean", 0.4, "--std", 0.3, "--seed", 5]
@@ -104,7 +145,7 @@ def record():
         whole = np.load("out.npz")
         expected |= {f"{dialect}/{name}": whole[name][150:] for name in whole if name.startswith("a/")}
 
-    np.savez_compressed("expected.npz", **expected)
+    np.savez_compressed("expected.npz", **expected | record_detector())
     for path in [*Path().glob("out.*"), *Path().glob("caffe_iter_6.*")]:
         path.unlink()
 

@@ -6,7 +6,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import hardy, report
-from stored import DIALECTS, RESUME_SOLVER, SEGMENT, STORED, TRAIN, answers, arrays, simulate
+from stored import (
+    DIALECTS,
+    RESUME_SOLVER,
+    SEGMENT,
+    STORED,
+    TRAIN,
+    answers,
+    arrays,
+    detections,
+    resume_detector,
+    simulate,
+)
 
 
 @pytest.fixture(autouse=True, params=sorted(path.name for path in STORED.iterdir()))
@@ -38,6 +49,14 @@ def test_segment_training_goes_on() -> None:
     more = ["--spacing", "1,1,2", "--resume", "segment.checkpoint", "--steps", 30, "--save", "out.npz"]
     assert len(report(*SEGMENT, *more)["losses"]) == 3
     assert_as_expected("segment", arrays("segment", "out.npz"))
+
+
+def test_detect_training_goes_on() -> None:
+    assert_as_expected("detect", resume_detector())
+
+
+def test_a_saved_detector_finds_what_it_did() -> None:
+    assert_as_expected("detector", detections())
 
 
 def test_a_solver_goes_on() -> None:
