@@ -6,6 +6,7 @@ A model is also planned and run once, and does next to no arithmetic. It fails i
 import argparse
 import json
 import os
+import resource
 import struct
 import subprocess
 import sys
@@ -19,6 +20,7 @@ import numpy as np
 
 WORST_GROWTH = 25
 LEAST_SECONDS, LEAST_MEBIBYTES = 0.02, 4  # below these, a ratio is noise
+MOST_SECONDS = 30
 LAYERS = 2000
 
 Maker = Callable[[int], str]
@@ -36,7 +38,7 @@ def case(usual: int) -> Callable[[Maker], Maker]:
 
 
 def write(name: str, contents: str | bytes) -> str:
-    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
     Path(name).write_bytes(contents.encode() if isinstance(contents, str) else contents)
     return name
 
@@ -49,10 +51,14 @@ def hardy(arguments: str) -> tuple[float, float]:
     """CPU seconds and peak mebibytes. A small launcher keeps this process's own memory out of the peak."""
     command = ["/usr/bin/time", "-o", "cost", "-f", "%U %S %M", os.environ["HARDY"], *arguments.split()]
     done = subprocess.run(
-        [*command, "--threads=1", "--device=cpu"], capture_output=True, text=True, check=False
+        [*command, "--threads=1", "--device=cpu"],
+        capture_output=True,
+        text=True,
+        check=False,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (MOST_SECONDS, MOST_SECONDS)),
     )
     if done.returncode != 0:
-        sys.exit(f"hardy {arguments}: {done.stderr[-500:]}")
+        sys.exit(f"hardy {arguments}: {done.stderr[-500:]}{Path('cost').read_text()}")
     user, system, peak = map(float, Path("cost").read_text().split())
     return user + system, peak / 1024
 
@@ -195,6 +201,27 @@ def checkpoint(n: int) -> str:
     return f"{training} --steps 2 --resume state.npz"
 
 
+@case(LAYERS)
+def training_chain(n: int) -> str:
+    np.savez("data.npz", x=np.ones((2, 2), np.float32), y=[0, 1])
+    return f"train {json_chain(n).split()[1]} --data data.npz --no-plots --steps 1"
+
+
+@case(LAYERS // 2)
+def training_blocks(n: int) -> str:
+    """Buffers of several sizes, of which some live long and some hardly at all."""
+    np.savez("data.npz", x=np.ones((32, 2), np.float32), y=[0, 1] * 16)
+    blocks = [
+        {
+            "type": "residual",
+            "layers": [{"type": "linear", "units": 2 + i % 7}, "tanh", {"type": "linear", "units": 2}],
+        }
+        for i in range(n)
+    ]
+    net = write("net.json", json.dumps({"input": [2], "layers": blocks}))
+    return f"train {net} --data data.npz --no-plots --steps 1"
+
+
 def table(rows: int, columns: int) -> str:
     head = "".join(f"c{i}," for i in range(columns)) + "kind\n"
     text = head + ("1.5," * columns + "a\n" + "2.5," * columns + "b\n") * (rows // 2)
@@ -244,24 +271,97 @@ def lmdb(n: int) -> str:
     return f"compute_image_mean db{n} mean.binaryproto"
 
 
-@case(5_000)
-def gexf(n: int) -> str:
+def circuit(name: str, nodes: list[dict[str, object]], synapse: dict[str, object], synapses: int) -> str:
     def item(kind: str, head: str, values: dict[str, object]) -> str:
         cells = "".join(f'<attvalue for="{key}" value="{value}"/>' for key, value in values.items())
         return f"<{kind} {head}><attvalues>{cells}</attvalues></{kind}>\n"
 
-    neuron = {"model": "LeakyIAF", "spiking": True, "V": 0, "Vr": 0, "Vt": 1, "R": 1, "C": 1, "selector": ""}
-    synapse = {"model": "AlphaSynapse", "ar": 1, "ad": 2, "gmax": 1, "reverse": 0, "conductance": True}
     text = '<gexf><graph defaultedgetype="directed">'
-    for kind, values in (("node", neuron), ("edge", synapse)):
+    for kind, values in (("node", nodes[0]), ("edge", synapse)):
         types = {key: {bool: "boolean", str: "string"}.get(type(v), "double") for key, v in values.items()}
         declared = "".join(
             f'<attribute id="{key}" title="{key}" type="{name}"/>' for key, name in types.items()
         )
         text += f'<attributes class="{kind}">{declared}</attributes>'
-    text += "<nodes>" + "".join(item("node", f'id="{i}"', neuron | {"selector": f"/a/{i}"}) for i in range(n))
-    text += "</nodes><edges>" + "".join(item("edge", f'source="{i}" target="0"', synapse) for i in range(n))
-    return f"sim --lpu a={write('a.gexf', text + '</edges></graph></gexf>')} --dt 1e-4 --steps 2"
+    text += "<nodes>" + "".join(item("node", f'id="{i}"', node) for i, node in enumerate(nodes)) + "</nodes>"
+    text += "<edges>" + "".join(item("edge", f'source="{i}" target="0"', synapse) for i in range(synapses))
+    return f"--lpu {name}={write(f'{name}.gexf', text + '</edges></graph></gexf>')}"
+
+
+NEURON = {"model": "LeakyIAF", "spiking": True, "V": 0, "Vr": 0, "Vt": 1, "R": 1, "C": 1}
+
+
+@case(5_000)
+def gexf(n: int) -> str:
+    synapse = {"model": "AlphaSynapse", "ar": 1, "ad": 2, "gmax": 1, "reverse": 0, "conductance": True}
+    neurons = [NEURON | {"selector": f"/a/{i}"} for i in range(n)]
+    return f"sim {circuit('a', neurons, synapse, n)} --dt 1e-4 --steps 2"
+
+
+def wired(n: int, pattern: str) -> str:
+    sources = circuit("a", [NEURON | {"public": True, "selector": f"/a/out/{i}"} for i in range(n)], {}, 0)
+    targets = circuit("b", [{"model": "port_in_spk", "selector": f"/b/in/{i}"} for i in range(n)], {}, 0)
+    return f"sim {sources} {targets} --pattern {write('wires.csv', pattern)} --dt 1e-4 --steps 2"
+
+
+@case(5_000)
+def pattern_rows(n: int) -> str:
+    return wired(n, "".join(f"/a/out[{i}],/b/in[{i}]\n" for i in range(n)))
+
+
+@case(5_000)
+def selector_list(n: int) -> str:
+    return wired(n, '"' + ",".join(f"/a/out/{i}" for i in range(n)) + f'",/b/in[0:{n}]\n')
+
+
+@case(5_000)
+def selector_open(n: int) -> str:
+    return wired(n, "/a/out/*,/b/in[:]\n")
+
+
+@case(5_000)
+def yaml(n: int) -> str:
+    keys = "".join(f"  key{i}: &a{i} [{i}, x]\n  again{i}: *a{i}\n" for i in range(n))
+    return f"{coco(10)} --cfg {write('settings.yml', 'others:' + chr(10) + keys)}"
+
+
+def annotated(files: int, objects: int) -> str:
+    box = "<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>5</xmax><ymax>5</ymax></bndbox>"
+    folder = f"voc{files}x{objects}"
+    for i in range(files):
+        write(f"{folder}/JPEGImages/{i}.png", png())
+        boxes = "".join(f"<object><name>c{k % 20}</name>{box}</object>" for k in range(objects))
+        write(f"{folder}/Annotations/{i}.xml", f"<annotation>{boxes}</annotation>")
+    return f"detect test --data {folder} --detections {write('found.json', '[]')}"
+
+
+@case(2_000)
+def voc_files(n: int) -> str:
+    return annotated(n, 3)
+
+
+@case(20_000)
+def voc_objects(n: int) -> str:
+    return annotated(1, n)
+
+
+def volume(keys: str, slices: int) -> str:
+    layout = f"NDims = 3\nDimSize = 64 64 {slices}\nElementType = MET_UCHAR\nCompressedData = True\n"
+    voxels = np.random.default_rng(0).integers(0, 16, 64 * 64 * slices, np.uint8).tobytes()
+    scan = write("scan.mha", f"{layout}{keys}ElementDataFile = LOCAL\n".encode() + zlib.compress(voxels, 1))
+    layers = [{"type": "conv", "channels": 2, "kernel": 1}]
+    net = write("scan.json", json.dumps({"input": [1, 32, 32, 32], "layers": layers}))
+    return f"segment run {net} {scan} --out mask.mha"
+
+
+@case(250)
+def mha_slices(n: int) -> str:
+    return volume("", n)
+
+
+@case(5_000)
+def mha_keys(n: int) -> str:
+    return volume("".join(f"Key{i} = {i}\n" for i in range(n)), 2)
 
 
 @case(50_000)

@@ -114,3 +114,10 @@ hd_status hd_limit_take_memory(size_t bytes, hd_error **err) {
 void hd_limit_return_memory(size_t bytes) {
     atomic_fetch_sub_explicit(&memory_in_use, bytes, memory_order_relaxed);
 }
+
+hd_status hd_limit_check_room(double bytes, hd_error **err) {
+    size_t whole = bytes < (double)(SIZE_MAX / 2) ? (size_t)bytes : SIZE_MAX / 2;
+    HD_TRY(hd_limit_take_memory(whole, err));
+    hd_limit_return_memory(whole);
+    return HD_OK;
+}

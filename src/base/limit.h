@@ -24,5 +24,7 @@ int64_t hd_usable_memory(void);
 /* Counts memory that is about to be allocated against its limit, until it is returned. */
 hd_status hd_limit_take_memory(size_t bytes, hd_error **err);
 void hd_limit_return_memory(size_t bytes);
+/* Whether there is room for so many more, for a reader that knows the sum before it makes the first tensor. */
+hd_status hd_limit_check_room(double bytes, hd_error **err);
 
 #endif

@@ -7,6 +7,7 @@ import re
 import resource
 import struct
 import subprocess
+import sys
 import zipfile
 import zlib
 from pathlib import Path
@@ -116,7 +117,7 @@ def selector(text="/b[0:40][0:40],/b/in"):
     ("make", "low", "high"),
     [
         (gzipped, "unpacked=1M", "unpacked=8M"),
-        (gzipped_in_pieces, "unpacked=8M", "unpacked=64M"),
+        (gzipped_in_pieces, "unpacked=1M", "unpacked=8M"),
         (zipped, "unpacked=1M", "unpacked=8M"),
         (picture, "pixels=1599", "pixels=1600"),
         (nested_layers, "nesting=100", "nesting=151"),
@@ -146,6 +147,14 @@ def gzip_bomb(told=3 << 30):
 
 def lying_gzip_bomb():
     return gzip_bomb(told=1)
+
+
+def gzip_bomb_that_tells_less_than_the_limit():
+    return gzip_bomb(told=1023 * MIB)
+
+
+def gzip_bomb_in_pieces():
+    return as_input("x.gz", gzip.compress(bytes(16 * MIB)) * 100)
 
 
 def volume_bomb():
@@ -181,16 +190,18 @@ def nested_yaml():
     return with_settings("[" * 1_000_000)
 
 
-def doubling_functions():
-    def field(tag, body):
-        body = body.encode() if isinstance(body, str) else body
-        assert len(body) < 128
-        return (
-            (bytes([tag << 3 | 2]) if tag < 16 else bytes([tag << 3 & 127 | 130, tag >> 4]))
-            + bytes([len(body)])
-            + body
-        )
+def varint(number):
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 
+
+def field(tag, body):
+    if isinstance(body, int):
+        return varint(tag << 3) + varint(body)
+    body = body.encode() if isinstance(body, str) else body
+    return varint(tag << 3 | 2) + varint(len(body)) + body
+
+
+def doubling_functions():
     def call(level):
         return field(1, "x") + field(2, "y") + field(4, f"f{level}" if level else "Relu")
 
@@ -205,6 +216,8 @@ def doubling_functions():
     [
         (gzip_bomb, "unpacked"),
         (lying_gzip_bomb, "unpacked"),
+        (gzip_bomb_that_tells_less_than_the_limit, "unpacked"),
+        (gzip_bomb_in_pieces, "unpacked"),
         (volume_bomb, "unpacked"),
         (nippy_bomb, "unpacked"),
         (nested_nippy, "nesting"),
@@ -222,6 +235,90 @@ def test_past_a_default_nothing_is_allocated(make, limit):
     done = capped(*make())
     assert done.returncode == 1
     assert re.search(rf"\(the limit is \d+.*--limit {limit}=N", done.stderr), done.stderr[-500:]
+
+
+# Each of these declares 80 tensors of 16 MiB.
+WIDTH, MANY = 2048, range(80)
+
+
+def many_in_json():
+    return "info", network("many.json", [WIDTH], *({"type": "linear", "units": WIDTH} for _ in MANY))
+
+
+def many_in_caffe():
+    product = f"inner_product_param {{ num_output: {WIDTH} weight_filler {{ type: 'gaussian' }} }}"
+    layers = (f"layer {{ name: 'l{i}' type: 'InnerProduct' bottom: 'x' top: 'l{i}' {product} }}" for i in MANY)
+    Path("many.prototxt").write_text(f"input: 'x' input_shape {{ dim: [1, {WIDTH}] }}" + "".join(layers))
+    return "info", "many.prototxt"
+
+
+def many_in_mxnet():
+    nodes = [{"op": "null", "name": "data", "attrs": {"__shape__": f"(1, {WIDTH})"}, "inputs": []}]
+    product = {"op": "FullyConnected", "attrs": {"num_hidden": str(WIDTH), "no_bias": "True"}}
+    for i in MANY:
+        nodes.append({"op": "null", "name": f"l{i}_weight", "inputs": []})
+        nodes.append(product | {"name": f"l{i}", "inputs": [[2 * i, 0], [2 * i + 1, 0]]})
+    Path("many-symbol.json").write_text(json.dumps({"nodes": nodes, "heads": [[len(nodes) - 1, 0]]}))
+    return "info", "many-symbol.json"
+
+
+def many_in_cortex():
+    def freeze(value):
+        if isinstance(value, str):
+            return bytes([106, len(value)]) + value.encode()
+        if isinstance(value, int):
+            return struct.pack(">Bi", 42, value)
+        is_map = isinstance(value, dict)
+        items = [each for pair in value.items() for each in pair] if is_map else value
+        return struct.pack(">Bi", 30 if is_map else 21, len(value)) + b"".join(map(freeze, items))
+
+    nodes = {f"v{i}": {"type": "linear" if i else "input", "output-size": WIDTH} for i in MANY}
+    streams = {"v0": {"channels": 1, "height": 1, "width": WIDTH}}
+    graph = {"nodes": nodes, "edges": [[f"v{i - 1}", f"v{i}"] for i in MANY[1:]], "streams": streams}
+    Path("many.nippy").write_bytes(b"NPY\0" + freeze({"compute-graph": graph}))
+    return "info", "many.nippy"
+
+
+def onnx_with(tensors):
+    graph = b"".join(tensors) + field(12, field(1, "w0"))
+    Path("many.onnx").write_bytes(field(1, 8) + field(7, graph) + field(8, field(2, 17)))
+    return "info", "many.onnx"
+
+
+def many_external():
+    with Path("data").open("wb") as data:
+        data.truncate(16 * MIB)
+    tensor = (
+        field(1, WIDTH) * 2 + field(2, 1) + field(13, field(1, "location") + field(2, "data")) + field(14, 1)
+    )
+    return onnx_with(field(5, tensor + field(8, f"w{i}")) for i in MANY)
+
+
+def many_sparse():
+    rest = field(2, field(1, 0) + field(2, 7)) + field(3, WIDTH) * 2
+    return onnx_with(field(15, field(1, field(1, 0) + field(2, 1) + field(8, f"w{i}")) + rest) for i in MANY)
+
+
+@pytest.mark.skipif(b"__asan_init" in PROGRAM.read_bytes(), reason="the sanitizer touches what is reserved")
+@pytest.mark.parametrize(
+    "make", [many_in_json, many_in_caffe, many_in_mxnet, many_in_cortex, many_external, many_sparse]
+)
+def test_tensors_that_only_together_pass_the_limit_are_never_touched(make):
+    """A small launcher keeps this process's own memory out of the peak."""
+    launcher = (
+        "import os, sys; _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0);"
+        "print(os.waitstatus_to_exitcode(status), usage.ru_maxrss)"
+    )
+    command = [sys.executable, "-Sc", launcher, PROGRAM, *make(), "--device=cpu", "--limit=memory=1G"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    status, kibibytes = map(int, done.stdout.split())
+    assert status == 1 and "--limit memory=N" in done.stderr
+    assert kibibytes < 400 << 10  # where all pages are huge, one of each tensor is touched
+
+
+def test_an_archive_is_refused_for_the_sum_of_its_arrays():
+    np.savez_compressed("many.npz", *(np.zeros(MIB, np.uint8) for _ in range(8)))
+    assert "9 MiB more are needed" in refusal("run", "net.json", "--input=many.npz", "--limit=memory=4M")
 
 
 def test_a_vast_stride_needs_no_vast_plan():

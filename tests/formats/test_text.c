@@ -1,5 +1,8 @@
 #include <string.h>
+#include <zlib.h>
 
+#include "base/random.h"
+#include "formats/text/deflate_length.h"
 #include "formats/text/text.h"
 #include "hardy/files.h"
 #include "support/files.h"
@@ -104,10 +107,67 @@ static void bad_labels_are_refused(void **state) {
     assert_true(fail_each_allocation(read_labels, (void *)BYTES("a\nb")) > 0);
 }
 
+/* Literals of very unequal frequency, which get long words, between repeats of any length and distance. */
+static void draw_compressible(uint64_t key, uint8_t *bytes, size_t size) {
+    for (size_t i = 0; i < size; i++) {
+        uint64_t bits = hd_random_bits(key, i);
+        size_t back = 1 + (bits >> 8 & 0x7fff) % (1U << (bits >> 24 & 15)),
+               run = bits % 31 ? 0 : (bits >> 28) % 300;
+        for (; run > 0 && back <= i && i + 1 < size; run--, i++)
+            bytes[i] = bytes[i - back];
+        bytes[i] = (uint8_t)(__builtin_clzll(bits | 1) * 4 + (bits >> 40 & 3));
+    }
+}
+
+/* As far as zlib gets. */
+static size_t inflated_size(uint8_t *packed, size_t size) {
+    static uint8_t sink[1 << 16];
+    z_stream stream = {.next_in = packed, .avail_in = (uInt)size};
+    assert_int_equal(inflateInit2(&stream, -MAX_WBITS), Z_OK);
+    do
+        stream.next_out = sink, stream.avail_out = sizeof sink;
+    while (inflate(&stream, Z_NO_FLUSH) == Z_OK);
+    inflateEnd(&stream);
+    return stream.total_out;
+}
+
+static void deflated_data_is_measured_as_zlib_unpacks_it(void **state) {
+    (void)state;
+    enum { MOST = 100000, STRATEGIES = Z_FIXED + 1 };
+    static uint8_t plain[MOST], packed[2 * MOST];
+    for (uint64_t seed = 0; seed < 60; seed++) {
+        size_t size = (size_t)hd_random_below(seed, 0, seed % 2 ? MOST : 200);
+        draw_compressible(seed, plain, size);
+        z_stream stream = {.next_in = plain, .next_out = packed, .avail_out = sizeof packed};
+        deflateInit2(&stream, (int)(seed % 7), Z_DEFLATED, -MAX_WBITS, 1 + (int)(seed % 9),
+                     (int)(seed % STRATEGIES));
+        for (int part = 0; part < 2; part++) {
+            stream.avail_in = (uInt)(part ? size - size / 3 : size / 3);
+            deflate(&stream, part ? Z_FINISH : Z_SYNC_FLUSH);
+        }
+        deflateEnd(&stream);
+        uint64_t length = 0;
+        assert_ptr_equal(hd_deflate_length(packed, stream.next_out + 9, UINT64_MAX, &length), stream.next_out);
+        assert_int_equal(length, size);
+        assert_null(hd_deflate_length(packed, stream.next_out - 1, UINT64_MAX, &length));
+        /* Damage must hide no bytes, but for a stored block that is cut short. */
+        for (uint64_t flip = 1; flip < 20; flip++) {
+            int64_t bit =
+                hd_random_below(seed, flip, 8 * hd_min((int64_t)stream.total_out, flip % 2 ? 80 : MOST));
+            packed[bit / 8] ^= 1 << bit % 8;
+            length = 0;
+            const uint8_t *end = hd_deflate_length(packed, stream.next_out, UINT64_MAX, &length);
+            assert_true(length + (end ? 0 : stream.total_out) >= inflated_size(packed, stream.total_out));
+            packed[bit / 8] ^= 1 << bit % 8;
+        }
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(every_encoding_reads_as_utf8), TEST(what_is_not_text_is_refused), TEST(gzip_is_transparent),
-        TEST(labels_come_in_many_forms),    TEST(bad_labels_are_refused),
+        TEST(every_encoding_reads_as_utf8), TEST(what_is_not_text_is_refused),
+        TEST(gzip_is_transparent),          TEST(labels_come_in_many_forms),
+        TEST(bad_labels_are_refused),       TEST(deflated_data_is_measured_as_zlib_unpacks_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

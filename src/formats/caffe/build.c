@@ -123,6 +123,7 @@ hd_status hd_caffe_build(hd_context *context, const caffe_net *net, const char *
                              .stage = net->state ? net->state->stage : (caffe_strings){0}};
     assembly a = {.shared = {.options = options, .model = *out}, .path = path};
     hd_status status = assemble(&a, net, options->state ? options->state : &usual, err);
+    status = hd_fill_now(&a.shared.unfilled, status, err);
     hd_names_free(&a.latest);
     hd_names_free(&a.shared.taken);
     hd_names_free(&a.shared.owners);

@@ -11,6 +11,8 @@ enum { CHUNK = 1 << 16 };
 
 /* Each element is centre + spread * z, or else zero, for a z that is normal or uniform in [0, 1). */
 typedef struct drawing {
+    enum { DRAWN, CONSTANT, UNIT_BALL, BILINEAR } kind;
+    hd_pool *pool;
     float *to;
     int64_t count;
     uint64_t key;
@@ -62,10 +64,7 @@ static void make_rows_sum_to_one(float *to, int64_t count, int64_t length) {
 }
 
 /* With the centre of Caffe 1.0. */
-static hd_status fill_bilinear(float *to, const hd_type *type, hd_error **err) {
-    if (type->rank != 4 || type->dims[2] != type->dims[3])
-        return hd_fail(err, HD_E_SHAPE, "the bilinear filler is for square kernels, and this blob is %s",
-                       hd_shape_text(type).text);
+static void fill_bilinear(float *to, const hd_type *type) {
     int64_t size = type->dims[3], half = (size + 1) / 2;
     double centre = (double)(2 * half - 1 - half % 2) / (double)(2 * half);
     for (int64_t i = 0, count = hd_type_count(type); i < count; i++) {
@@ -73,23 +72,40 @@ static hd_status fill_bilinear(float *to, const hd_type *type, hd_error **err) {
         to[i] = (float)((1 - fabs((double)x / (double)half - centre)) *
                         (1 - fabs((double)y / (double)half - centre)));
     }
+}
+
+static hd_status fill(const void *how, const hd_view *to, hd_error **err) {
+    (void)err;
+    drawing d = *(const drawing *)how;
+    d.to = hd_view_data(to), d.count = hd_type_count(&to->type);
+    if (d.kind == CONSTANT && d.centre == 0)
+        memset(d.to, 0, hd_type_bytes(&to->type));
+    else if (d.kind == CONSTANT)
+        for (int64_t i = 0; i < d.count; i++)
+            d.to[i] = d.centre;
+    else if (d.kind == BILINEAR)
+        fill_bilinear(d.to, &to->type);
+    else
+        hd_pool_run(d.pool, hd_ceil_div(d.count, CHUNK), draw_chunk, &d);
+    if (d.kind == UNIT_BALL)
+        make_rows_sum_to_one(d.to, d.count, d.count / size_along(&to->type, 0));
     return HD_OK;
 }
 
 hd_status hd_caffe_fill(const hd_context *context, const caffe_filler *filler, uint64_t key, hd_tensor *tensor,
-                        hd_error **err) {
+                        hd_unfilled *later, hd_error **err) {
     const hd_type *type = &tensor->view.type;
     const char *kind = filler->type ? filler->type : "constant";
-    drawing d = {hd_view_data(&tensor->view), hd_type_count(type), key, .spread = 1, .share_kept = 1};
-    bool is_unit_ball = strcmp(kind, "positive_unitball") == 0;
-    if (strcmp(kind, "bilinear") == 0)
-        return fill_bilinear(d.to, type, err);
-    if (strcmp(kind, "constant") == 0) {
-        for (int64_t i = 0; filler->value.value != 0 && i < d.count; i++)
-            d.to[i] = filler->value.value;
-        return HD_OK;
-    }
-    if (strcmp(kind, "uniform") == 0) {
+    drawing d = {DRAWN, context->pool, .key = key, .spread = 1, .share_kept = 1};
+    if (strcmp(kind, "bilinear") == 0) {
+        d.kind = BILINEAR;
+        if (type->rank != 4 || type->dims[2] != type->dims[3])
+            return hd_fail(err, HD_E_SHAPE, "the bilinear filler is for square kernels, and this blob is %s",
+                           hd_shape_text(type).text);
+    } else if (strcmp(kind, "constant") == 0) {
+        d.kind = CONSTANT;
+        d.centre = filler->value.value;
+    } else if (strcmp(kind, "uniform") == 0) {
         d.centre = filler->min.value;
         d.spread = filler->max.value - filler->min.value;
     } else if (strcmp(kind, "gaussian") == 0) {
@@ -104,15 +120,14 @@ hd_status hd_caffe_fill(const hd_context *context, const caffe_filler *filler, u
     } else if (strcmp(kind, "msra") == 0) {
         d.is_normal = true;
         d.spread = (float)sqrt(2 / fan(filler, type));
-    } else if (!is_unit_ball) {
+    } else if (strcmp(kind, "positive_unitball") == 0) {
+        d.kind = UNIT_BALL;
+    } else {
         return hd_fail(
             err, HD_E_FORMAT,
             "no filler is named '%s'; use constant, uniform, gaussian, xavier, msra, positive_unitball or "
             "bilinear",
             kind);
     }
-    hd_pool_run(context->pool, hd_ceil_div(d.count, CHUNK), draw_chunk, &d);
-    if (is_unit_ball)
-        make_rows_sum_to_one(d.to, d.count, d.count / size_along(type, 0));
-    return HD_OK;
+    return later ? hd_fill_later(later, tensor, fill, &d, sizeof d, err) : fill(&d, &tensor->view, err);
 }

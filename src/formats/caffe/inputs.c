@@ -93,10 +93,10 @@ static hd_value dummy_top(hd_site *s, const hd_type *type, const caffe_filler *f
             NULL, 0);
     const hd_model *model = s->shared->model;
     hd_tensor *tensor = NULL;
-    if (hd_b_ok(b) && hd_b_check(b, hd_tensor_zeros(type, &tensor, &b->error)))
+    if (hd_b_ok(b) && hd_b_check(b, hd_tensor_empty(type, &tensor, &b->error)))
         hd_b_check(b, hd_caffe_fill(model->context, filler,
                                     hd_random_bits(s->shared->options->seed, model->graph->value_count), tensor,
-                                    &b->error));
+                                    NULL, &b->error));
     return hd_b_give_constant(b, tensor);
 }
 

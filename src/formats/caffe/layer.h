@@ -10,6 +10,7 @@
 
 #include "formats/caffe/caffe.h"
 #include "formats/sizes.h"
+#include "graph/initialise.h"
 
 /* Along each of its two image axes, index i of a blob lies at step * i + start in the blob `root`. */
 typedef struct hd_placement {
@@ -33,6 +34,7 @@ typedef struct hd_caffe_shared {
     hd_names taken;  /* the names of blobs */
     hd_names owners; /* for each name of a shared parameter, its place in `sharing` */
     HD_PB_LIST(struct hd_sharing) sharing;
+    hd_unfilled unfilled;
     hd_batch_norm batch_norm;
     uint64_t unrolled; /* the nodes that recurrent layers have become */
     bool has_warned_of_crop;
@@ -116,9 +118,9 @@ hd_value hd_site_statistic(hd_site *s, const hd_type *type);
  */
 hd_value hd_site_latest(const hd_site *s, hd_value statistic);
 void hd_site_set_latest(const hd_site *s, hd_value statistic, hd_value value);
-/* Draws depend on the key alone. */
+/* Draws depend on the key alone. If `later` is NULL, they are made at once. */
 hd_status hd_caffe_fill(const hd_context *context, const caffe_filler *filler, uint64_t key, hd_tensor *tensor,
-                        hd_error **err);
+                        hd_unfilled *later, hd_error **err);
 
 /* Helpers; see site.c. After an error they give harmless values. */
 

@@ -70,10 +70,11 @@ static hd_status first_values(hd_site *s, size_t index, const char *name, const 
     HD_TRY(borrow(s, index, type, out, err));
     if (*out)
         return HD_OK;
-    HD_TRY(hd_tensor_zeros(type, out, err));
+    HD_TRY(hd_tensor_empty(type, out, err));
     if (s->layer->blobs.count == 0)
         return hd_caffe_fill(s->shared->model->context, filler,
-                             hd_hash_bytes(s->shared->options->seed, name, strlen(name)), *out, err);
+                             hd_hash_bytes(s->shared->options->seed, name, strlen(name)), *out,
+                             &s->shared->unfilled, err);
     hd_type written;
     if (index >= s->layer->blobs.count || !hd_caffe_blob_fits(&s->layer->blobs.items[index], type))
         return hd_fail(err, HD_E_SHAPE, "its 'blobs' do not fit; blob %zu must be %s", index,

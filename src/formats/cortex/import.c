@@ -69,7 +69,7 @@ hd_status hd_cortex_import(hd_model *model, hd_model_source *source, hd_error **
     }
     if (hd_b_ok(s.b))
         hd_cortex_add_losses(&s, model, source->options.phase == HD_PHASE_TRAIN);
-    HD_TRY(hd_b_finish(s.b, err));
+    HD_TRY(hd_fill_now(&net->unfilled, hd_b_finish(s.b, err), err));
     if (net->fresh_count > 0)
         hd_warn(model->context,
                 "%s: it holds no values for %zu of its parameters, so they are as yet untrained", source->path,

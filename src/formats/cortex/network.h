@@ -4,6 +4,7 @@
 
 #include "formats/cortex/cortex.h"
 #include "formats/nippy/nippy.h"
+#include "graph/initialise.h"
 #include "ops/compose.h"
 
 /* Of one sample. Its value in the graph is N x width if the others are 1, and else has all four axes. */
@@ -48,6 +49,7 @@ typedef struct hd_cortex_network {
     hd_dtype dtype;
     uint64_t seed;
     size_t fresh_count;
+    hd_unfilled unfilled; /* while it is read */
     atomic_bool has_warned;
 } hd_cortex_network;
 

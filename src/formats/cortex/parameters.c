@@ -46,26 +46,40 @@ static void orthogonalise(double *matrix, int64_t rows, int64_t columns) {
     }
 }
 
-static void draw_orthogonal(hd_cortex_site *s, uint64_t key, int64_t rows, int64_t columns, const hd_view *to) {
-    if (rows > columns)
-        hd_b_fail(s->b, HD_E_SHAPE,
-                  "%" PRId64 " rows of %" PRId64
-                  " weights cannot be :orthogonal; choose another :initialization",
-                  rows, columns);
-    hd_tensor *matrix = hd_b_new_tensor(s->b, &HD_TYPE(HD_FLOAT64, rows, columns));
-    if (!matrix)
-        return;
+enum { AUTO, CONSTANT, RELU, XAVIER, BENGIO_GLOROT, ORTHOGONAL };
+
+typedef struct drawing {
+    int kind;
+    uint64_t key;
+    int64_t rows, columns;
+    double value;
+} drawing;
+
+static hd_status draw_orthogonal(const drawing *d, const hd_view *to, hd_error **err) {
+    hd_tensor *matrix;
+    HD_TRY(hd_tensor_empty(&HD_TYPE(HD_FLOAT64, d->rows, d->columns), &matrix, err));
     double *elements = hd_view_data(&matrix->view);
-    for (int64_t i = 0; i < rows * columns; i++)
-        elements[i] = hd_random_normal(key, (uint64_t)i);
-    orthogonalise(elements, rows, columns);
-    for (int64_t i = 0; i < rows * columns; i++)
+    for (int64_t i = 0; i < d->rows * d->columns; i++)
+        elements[i] = hd_random_normal(d->key, (uint64_t)i);
+    orthogonalise(elements, d->rows, d->columns);
+    for (int64_t i = 0; i < d->rows * d->columns; i++)
         hd_set_real(to, i, elements[i]);
     hd_tensor_release(matrix);
+    return HD_OK;
 }
 
-static void initialise(hd_cortex_site *s, const hd_cortex_parameter *p, const char *name, const hd_view *to) {
-    enum { AUTO, CONSTANT, RELU, XAVIER, BENGIO_GLOROT, ORTHOGONAL };
+static hd_status draw(const void *how, const hd_view *to, hd_error **err) {
+    const drawing *d = how;
+    if (d->kind == ORTHOGONAL)
+        return draw_orthogonal(d, to, err);
+    int64_t fan = d->columns + (d->kind == BENGIO_GLOROT ? d->rows : 0);
+    double deviation = sqrt((d->kind == XAVIER ? 1 : 2) / (double)fan);
+    for (int64_t i = 0; i < d->rows * d->columns; i++)
+        hd_set_real(to, i, d->kind == CONSTANT ? d->value : deviation * hd_random_normal(d->key, (uint64_t)i));
+    return HD_OK;
+}
+
+static void initialise(hd_cortex_site *s, const hd_cortex_parameter *p, const char *name, hd_tensor *tensor) {
     static const char *const kinds[] = {
         "auto-weight-initialization", "constant", "relu", "xavier", "bengio-glorot", "orthogonal", NULL};
     const hd_nippy *how = hd_nippy_get(hd_nippy_get(s->node->keys, p->key), "initialization");
@@ -74,17 +88,18 @@ static void initialise(hd_cortex_site *s, const hd_cortex_parameter *p, const ch
     int kind = hd_cortex_choice(s, how, "type", kinds);
     if (kind == AUTO)
         kind = !p->is_matrix || p->is_statistic ? CONSTANT : s->node->next_gain == 2 ? RELU : XAVIER;
-    int64_t count = hd_type_count(&to->type), rows = p->is_matrix ? to->type.dims[0] : 1,
-            columns = count / rows;
-    uint64_t key = hd_hash_bytes(s->net->seed, name, strlen(name));
-    if (kind == ORTHOGONAL) {
-        draw_orthogonal(s, key, rows, columns, to);
-        return;
-    }
-    double value = hd_cortex_real(s, how, "value", -DBL_MAX, DBL_MAX, p->value);
-    double deviation = sqrt((kind == XAVIER ? 1 : 2) / (double)(columns + (kind == BENGIO_GLOROT ? rows : 0)));
-    for (int64_t i = 0; i < count; i++)
-        hd_set_real(to, i, kind == CONSTANT ? value : deviation * hd_random_normal(key, (uint64_t)i));
+    int64_t rows = p->is_matrix ? p->type.dims[0] : 1;
+    drawing d = {kind, hd_hash_bytes(s->net->seed, name, strlen(name)), rows, hd_tensor_count(tensor) / rows,
+                 0};
+    if (kind != ORTHOGONAL)
+        d.value = hd_cortex_real(s, how, "value", -DBL_MAX, DBL_MAX, p->value);
+    else if (d.rows > d.columns)
+        hd_b_fail(s->b, HD_E_SHAPE,
+                  "%" PRId64 " rows of %" PRId64
+                  " weights cannot be :orthogonal; choose another :initialization",
+                  d.rows, d.columns);
+    if (hd_b_ok(s->b))
+        hd_b_check(s->b, hd_fill_later(&s->net->unfilled, tensor, draw, &d, sizeof d, &s->b->error));
 }
 
 /* A matrix is a sequence of rows or all its numbers in one, so only its count and its rows can be checked. */
@@ -148,7 +163,7 @@ static void add_variable(hd_cortex_site *s, const hd_cortex_parameter *p, const 
     if (numbers)
         hd_cortex_numbers(numbers, &tensor->view, 0);
     else
-        initialise(s, p, id, &tensor->view);
+        initialise(s, p, id, tensor);
     hd_graph_add_variable(s->graph, id, tensor, role_of(s, p));
     s->node->parameters += p->is_statistic ? 0 : hd_tensor_count(tensor);
     hd_tensor_release(tensor);

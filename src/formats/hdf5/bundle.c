@@ -2,11 +2,14 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/limit.h"
 #include "formats/hdf5/hdf5.h"
 
 typedef struct reading {
+    const char *path;
     hd_hdf5 *file;
     hd_bundle *bundle;
+    double bytes;
 } reading;
 
 static hd_status read_as_bytes(hd_hdf5 *file, const char *name, hd_tensor **out, hd_error **err) {
@@ -20,6 +23,16 @@ static hd_status read_as_bytes(hd_hdf5 *file, const char *name, hd_tensor **out,
         memcpy(hd_view_data(&(*out)->view), text.data, text.size);
     hd_buffer_free(&text);
     return status;
+}
+
+/* A dataset that was never written, or that is compressed, takes next to no room in its file. */
+static hd_status count_dataset(void *user, const char *name, hd_error **err) {
+    reading *r = user;
+    hd_type type;
+    if (hd_hdf5_describe(r->file, name, &type, NULL) == HD_OK)
+        r->bytes += (double)hd_type_bytes(&type);
+    hd_status status = hd_limit_check_room(r->bytes, err);
+    return hd_error_within(err, status, "%s", r->path);
 }
 
 static hd_status add_dataset(void *user, const char *name, hd_error **err) {
@@ -36,8 +49,10 @@ static hd_status add_dataset(void *user, const char *name, hd_error **err) {
 }
 
 hd_status hd_hdf5_load(const char *path, hd_bundle **out, hd_error **err) {
-    reading r = {0};
+    reading r = {.path = path};
     hd_status status = hd_hdf5_open(path, &r.file, err);
+    if (status == HD_OK)
+        status = hd_hdf5_each(r.file, "/", count_dataset, &r, err);
     if (status == HD_OK)
         status = hd_bundle_create(&r.bundle, err);
     if (status == HD_OK)

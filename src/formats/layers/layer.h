@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "graph/graph.h"
+#include "graph/initialise.h"
 
 typedef struct hd_layer {
     const struct hd_layer_type *type;
@@ -18,6 +19,7 @@ typedef struct hd_layer {
     hd_graph *graph;
     hd_builder *b;
     uint64_t seed;
+    hd_unfilled *unfilled;
     struct hd_network *network;
 } hd_layer;
 

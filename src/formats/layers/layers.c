@@ -18,6 +18,7 @@ typedef struct hd_network {
     hd_graph *graph;
     hd_builder *b;
     uint64_t seed;
+    hd_unfilled unfilled;
     hd_arena arena;
     hd_names values; /* by id; within a repeat, the latest round's */
     hd_names counts; /* of the names that were made from each stem */
@@ -144,7 +145,8 @@ static void record(network *n, const hd_layer *layer, const json_t *id, hd_value
 }
 
 static hd_value build_layer(network *n, json_t *json, size_t number, hd_value previous) {
-    hd_layer layer = {.json = json, .graph = n->graph, .b = n->b, .seed = n->seed, .network = n};
+    hd_layer layer = {
+        .json = json, .graph = n->graph, .b = n->b, .seed = n->seed, .unfilled = &n->unfilled, .network = n};
     int axes;
     layer.type = find_type(n, json, &axes);
     if (!layer.type) {
@@ -282,7 +284,7 @@ static hd_status build_network(hd_model *model, json_t *root, uint64_t seed, hd_
     hd_names_free(&n.values);
     hd_names_free(&n.counts);
     hd_arena_free(&n.arena);
-    HD_TRY(hd_b_finish(n.b, err));
+    HD_TRY(hd_fill_now(&n.unfilled, hd_b_finish(n.b, err), err));
     HD_TRY(hd_graph_declare_outputs(model->graph, err));
     warn_of_channels_last(model);
     return keep_settings(model, root, err);

@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "formats/layers/layer.h"
-#include "graph/initialise.h"
 #include "tensor/element.h"
 
 enum { MAX_AXES = HD_MAX_RANK - 2 };
@@ -17,11 +16,9 @@ static hd_value add_parameter(const hd_layer *l, const char *suffix, hd_type typ
     hd_tensor *tensor = NULL;
     hd_error **err = &l->b->error;
     if (hd_b_ok(l->b))
-        hd_b_check(l->b, name.failed ? hd_fail_memory(err)
-                         : fan_in    ? hd_fresh_weights(&type, fan_in, l->seed, name.data, &tensor, err)
-                                     : hd_tensor_empty(&type, &tensor, err));
-    for (int64_t i = 0, count = tensor && !fan_in ? hd_type_count(&type) : 0; i < count; i++)
-        hd_set_real(&tensor->view, i, value);
+        hd_b_check(l->b, name.failed ? hd_fail_memory(err) : hd_tensor_empty(&type, &tensor, err));
+    if (tensor)
+        hd_b_check(l->b, hd_fill_fresh_later(l->unfilled, tensor, fan_in, value, l->seed, name.data, err));
     hd_value parameter = tensor ? hd_graph_add_variable(l->graph, name.data, tensor, role) : HD_NONE;
     hd_tensor_release(tensor);
     hd_buffer_free(&name);

@@ -91,6 +91,7 @@ void hd_mx_initialise(const hd_mx_node *node, const hd_mx_parameter *parameter, 
     json_decref(json);
     const hd_view *view = &parameter->tensor->view;
     uint64_t key = hd_hash_bytes(seed, parameter->name, strlen(parameter->name));
+    memset(hd_view_data(view), 0, hd_type_bytes(&view->type));
     for (int64_t i = 0, count = how.scale != 0 ? hd_type_count(&view->type) : 0; i < count; i++) {
         double unit = how.kind == UNIFORM    ? 2 * hd_random_uniform(key, (uint64_t)i) - 1
                       : how.kind == NORMAL   ? hd_random_normal(key, (uint64_t)i)

@@ -55,7 +55,8 @@ static hd_status make_tensor(const hd_mx_site *own, int node, wish w, hd_tensor 
                        own->node->name);
     if (!*w.slot)
         type.dtype = hd_mx_dtype(own, "__dtype__", own->assembly->real);
-    return hd_b_ok(own->b) ? hd_tensor_zeros(&type, out, err) : own->b->status;
+    /* It is filled last, once all have found room. */
+    return hd_b_ok(own->b) ? hd_tensor_empty(&type, out, err) : own->b->status;
 }
 
 static hd_value make_parameter(hd_mx_site *s, int node, wish w) {

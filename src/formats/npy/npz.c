@@ -128,7 +128,8 @@ static hd_status check_sizes(zip_t *archive, size_t bytes, hd_error **err) {
             return fail_size(err);
         total += about.size;
     }
-    return hd_limit_check_unpacked(total, bytes, err);
+    HD_TRY(hd_limit_check_unpacked(total, bytes, err));
+    return hd_limit_check_room((double)total, err);
 }
 
 static hd_status read_archive(zip_t *archive, size_t bytes, hd_buffer *left_out, hd_bundle *bundle,

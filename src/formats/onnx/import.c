@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/limit.h"
 #include "base/text.h"
 #include "formats/onnx/importer.h"
 #include "formats/onnx/onnx.h"
@@ -158,8 +159,38 @@ static hd_status define_input(onnx_importer *im, const onnx_value_info *info, co
     return hd_error_within(err, status, "input '%s'", info->name);
 }
 
+/* Of a tensor that is external or sparse, and so is not bounded by the file. 0 for any other, and for one that
+ * its reader will refuse. */
+static double bytes_beyond_file(const onnx_tensor *dense, const onnx_sparse_tensor *sparse) {
+    const onnx_tensor *values = sparse ? sparse->values : dense;
+    hd_dtype dtype;
+    hd_type type;
+    if (!values || (!sparse && dense->data_location.value != ONNX_EXTERNAL) ||
+        hd_onnx_dtype(values->data_type.value, &dtype, NULL) != HD_OK ||
+        hd_type_make(dtype, sparse ? sparse->dims.count : dense->dims.count,
+                     sparse ? sparse->dims.items : dense->dims.items, &type, NULL) != HD_OK)
+        return 0;
+    return sparse && hd_type_bytes(&type) > HD_ONNX_LARGEST_FILE ? 0 : (double)hd_type_bytes(&type);
+}
+
+static hd_status check_room(const onnx_importer *im, hd_error **err) {
+    const onnx_graph *graph = im->proto->graph;
+    double bytes = 0;
+    for (size_t i = 0; i < graph->initializer.count; i++)
+        bytes += bytes_beyond_file(&graph->initializer.items[i], NULL);
+    for (size_t i = 0; i < graph->sparse_initializer.count; i++)
+        bytes += bytes_beyond_file(NULL, &graph->sparse_initializer.items[i]);
+    for (size_t i = 0; i < im->nodes.count; i++)
+        for (size_t k = 0; k < im->nodes.items[i].attribute.count; k++) {
+            const onnx_attribute *a = &im->nodes.items[i].attribute.items[k];
+            bytes += bytes_beyond_file(a->t, a->sparse_tensor);
+        }
+    return hd_limit_check_room(bytes, err);
+}
+
 static hd_status define_symbols(onnx_importer *im, hd_error **err) {
     const onnx_graph *graph = im->proto->graph;
+    HD_TRY(check_room(im, err));
     for (size_t i = 0; i < graph->initializer.count; i++)
         HD_TRY(define_initializer(im, &graph->initializer.items[i], err));
     for (size_t i = 0; i < graph->sparse_initializer.count; i++) {

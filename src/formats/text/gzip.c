@@ -6,14 +6,12 @@
 #include "base/file.h"
 #include "base/limit.h"
 #include "base/memory.h"
-#include "formats/byte_order.h"
+#include "formats/text/deflate_length.h"
 #include "formats/text/text.h"
 
 enum { CHUNK = 1 << 16, LARGEST_RATIO = 1032 }; /* of deflate itself */
 /* Data that grows faster than this is measured before more of it is kept. */
 enum { SUSPECT_RATIO = 100, LEAST_SUSPECT = 4 << 20 };
-/* A stream that is longer than it told counts this many times, so that running to the limit is quick. */
-enum { UNTOLD_WEIGHT = 8 };
 /* Added to zlib's window size. */
 enum { GZIP_WRAPPER = 16, EITHER_WRAPPER = 32 };
 
@@ -48,57 +46,49 @@ static int inflate_chunk(z_stream *stream, const hd_buffer *packed, void *to, si
     return code == Z_STREAM_END && !only_padding(stream->next_in, end) ? inflateReset(stream) : code;
 }
 
-static hd_status check_so_far(const z_stream *stream, const hd_buffer *packed, uint64_t size, uint64_t told,
-                              hd_error **err) {
-    uint64_t used = (uint64_t)(stream->next_in - (const Bytef *)packed->data), usual = SUSPECT_RATIO * used;
-    if (size > told && size > usual)
-        size = usual + (size - usual) * UNTOLD_WEIGHT;
-    return size <= told ? HD_OK : hd_limit_check_unpacked(size, used, err);
+static hd_status check_size(uint64_t size, const hd_buffer *packed, hd_error **err) {
+    HD_TRY(hd_limit_check_unpacked(size, packed->size, err));
+    return hd_limit_check(HD_LIMIT_MEMORY, size, "it is too large to unpack", err);
 }
 
-/* Runs ahead without keeping anything. Damage is left for the real pass to report. */
-static hd_status check_the_rest(z_stream *stream, const hd_buffer *packed, size_t size, uint64_t told,
-                                hd_error **err) {
-    HD_TRY(hd_limit_check_unpacked(told, packed->size, err));
-    z_stream ahead;
-    char *scratch = hd_alloc_unset(CHUNK);
-    if (!scratch || inflateCopy(&ahead, stream) != Z_OK) {
-        hd_free(scratch);
+/* Measures all the streams, whatever size they claim. Damage is left for the real pass to report. */
+static hd_status check_the_whole(const hd_buffer *packed, hd_error **err) {
+    enum { AT_A_BLOCK = 128 };
+    if (check_size(packed->size * LARGEST_RATIO, packed, NULL) == HD_OK)
+        return HD_OK;
+    const Bytef *at = (const Bytef *)packed->data, *end = at + packed->size;
+    z_stream header = {.zalloc = allocate, .zfree = release, .next_out = &(Bytef){0}};
+    if (inflateInit2(&header, EITHER_WRAPPER + MAX_WBITS) != Z_OK)
         return hd_fail_memory(err);
+    uint64_t size = 0, most = hd_limit_value(HD_LIMIT_UNPACKED) + SUSPECT_RATIO * packed->size;
+    while (at && inflateReset(&header) == Z_OK) {
+        int trailer = is_gzip(at, (size_t)(end - at)) ? 8 : 4;
+        header.next_in = (Bytef *)at, header.avail_in = (uInt)hd_min(end - at, INT_MAX);
+        bool has_begun = inflate(&header, Z_BLOCK) == Z_OK && (header.data_type & AT_A_BLOCK);
+        at = has_begun ? hd_deflate_length(header.next_in, end, most, &size) : NULL;
+        at = at && end - at > trailer ? at + trailer : NULL;
     }
-    inflateValidate(&ahead, 0);
-    hd_status status = HD_OK;
-    while (status == HD_OK && inflate_chunk(&ahead, packed, scratch, &size) == Z_OK)
-        status = check_so_far(&ahead, packed, size, told, err);
-    inflateEnd(&ahead);
-    hd_free(scratch);
-    return status;
+    inflateEnd(&header);
+    return check_size(size, packed, err);
 }
 
-static hd_status inflate_streams(z_stream *stream, const hd_buffer *packed, uint64_t told, hd_buffer *plain,
-                                 hd_error **err) {
-    /* A gzip file ends in the low 32 bits of its last stream's size, unless it was cut short. */
-    if (told == 0 && is_gzip(packed->data, packed->size) && packed->size >= 4)
-        told = hd_load_unsigned(packed->data + packed->size - 4, 4, false);
-    told = told <= packed->size * LARGEST_RATIO ? told : 0;
-    uint64_t trusted = told <= hd_limit_value(HD_LIMIT_UNPACKED) / UNTOLD_WEIGHT ? told : 0;
+static hd_status inflate_streams(z_stream *stream, const hd_buffer *packed, hd_buffer *plain, hd_error **err) {
     stream->next_in = (Bytef *)packed->data;
     int code = Z_OK;
     for (bool has_looked = false; code == Z_OK;) {
         size_t used = (size_t)(stream->next_in - (const Bytef *)packed->data);
-        if (!has_looked && plain->size > trusted && plain->size > LEAST_SUSPECT + SUSPECT_RATIO * used) {
-            HD_TRY(check_the_rest(stream, packed, plain->size, told, err));
+        if (!has_looked && plain->size > LEAST_SUSPECT + SUSPECT_RATIO * used) {
+            HD_TRY(check_the_whole(packed, err));
             has_looked = true;
         }
         if (!hd_buffer_reserve(plain, CHUNK))
             return hd_fail_memory(err);
         code = inflate_chunk(stream, packed, plain->data + plain->size, &plain->size);
         plain->data[plain->size] = '\0';
-        HD_TRY(check_so_far(stream, packed, plain->size, told, err));
-        HD_TRY(hd_limit_check(HD_LIMIT_MEMORY, plain->size, "it is too large to unpack", err));
+        HD_TRY(check_size(plain->size, packed, err));
     }
     if (code == Z_STREAM_END)
-        return hd_limit_check_unpacked(plain->size, packed->size, err);
+        return HD_OK;
     if (code == Z_MEM_ERROR)
         return hd_fail_memory(err);
     if (code == Z_BUF_ERROR)
@@ -107,11 +97,11 @@ static hd_status inflate_streams(z_stream *stream, const hd_buffer *packed, uint
                    stream->msg ? stream->msg : "bad stream");
 }
 
-hd_status hd_inflate(hd_buffer *bytes, uint64_t told, hd_error **err) {
+hd_status hd_inflate(hd_buffer *bytes, hd_error **err) {
     z_stream stream = {.zalloc = allocate, .zfree = release};
     hd_buffer plain = {0};
     hd_status status = inflateInit2(&stream, EITHER_WRAPPER + MAX_WBITS) == Z_OK
-                           ? inflate_streams(&stream, bytes, told, &plain, err)
+                           ? inflate_streams(&stream, bytes, &plain, err)
                            : hd_fail_memory(err);
     inflateEnd(&stream);
     hd_buffer_free(bytes);
@@ -124,7 +114,7 @@ hd_status hd_inflate(hd_buffer *bytes, uint64_t told, hd_error **err) {
 
 /* Leaves alone what is not gzipped. */
 static hd_status gunzip(hd_buffer *bytes, hd_error **err) {
-    return is_gzip(bytes->data, bytes->size) ? hd_inflate(bytes, 0, err) : HD_OK;
+    return is_gzip(bytes->data, bytes->size) ? hd_inflate(bytes, err) : HD_OK;
 }
 
 hd_status hd_deflate(hd_buffer *bytes, bool gzip, hd_error **err) {

@@ -10,8 +10,8 @@ hd_status hd_read_text(const char *path, hd_buffer *text, hd_error **err);
 
 /* The steps, for bytes that are at hand. They work in place, free the buffer on failure, and name no path.
  */
-/* From a gzip or zlib stream, and back. `told` is the size that a header gives, or 0. */
-hd_status hd_inflate(hd_buffer *bytes, uint64_t told, hd_error **err);
+/* From a gzip or zlib stream, and back. */
+hd_status hd_inflate(hd_buffer *bytes, hd_error **err);
 hd_status hd_deflate(hd_buffer *bytes, bool gzip, hd_error **err);
 /* From UTF-8, UTF-16 or Windows-1252 with any line ends, to UTF-8 with line feeds, no byte-order mark and no
  * NUL. Binary data is HD_E_FORMAT. */

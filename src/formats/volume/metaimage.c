@@ -215,7 +215,7 @@ static hd_status read_volume(const header *h, hd_buffer *bytes, size_t length, h
     drop_front(bytes, skipped > 0 ? (size_t)skipped : length);
     size_t needed = hd_type_bytes(&type);
     if (is_true(find(h, KEYS("CompressedData"))))
-        HD_TRY(hd_inflate(bytes, needed, err));
+        HD_TRY(hd_inflate(bytes, err));
     if (skipped < 0 && bytes->size > needed)
         drop_front(bytes, bytes->size - needed);
     if (bytes->size > needed + 2 && bytes->size - needed >= needed / (size_t)type.dims[1])

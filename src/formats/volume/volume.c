@@ -95,7 +95,7 @@ hd_status hd_volume_rescale(hd_volume *volume, double slope, double intercept, h
 static hd_status decode(hd_buffer *bytes, hd_volume *volume, hd_error **err) {
     enum { DICOM_MAGIC_AT = 128 };
     if (bytes->size >= 2 && memcmp(bytes->data, "\x1f\x8b", 2) == 0)
-        HD_TRY(hd_inflate(bytes, 0, err));
+        HD_TRY(hd_inflate(bytes, err));
     if (hd_is_nifti(bytes))
         HD_TRY(hd_nifti_read(bytes, volume, err));
     else if (hd_is_metaimage(bytes))
