@@ -36,10 +36,8 @@ def _take(room: Path) -> BinaryIO | None:
 @contextlib.contextmanager
 def _folder_beside(target: Path) -> Iterator[Path]:
     """An empty folder for a while. A file would not do, as whoever writes it may replace it, and its lock."""
-    for slot in itertools.count():
-        room = target.with_name(f".{target.name}.hardy-{slot}.tmp")
-        if lock := _take(room):
-            break
+    rooms = (target.with_name(f".{target.name}.hardy-{slot}.tmp") for slot in itertools.count())
+    room, lock = next((each, taken) for each in rooms if (taken := _take(each)))
     folder = room / "draft"
     try:
         shutil.rmtree(folder, ignore_errors=True)

@@ -214,7 +214,7 @@ static hd_status finish_all(hd_output outputs[], size_t count, hd_status status,
     for (size_t i = 0; i < count && status == HD_OK; i++)
         status = take_place(&outputs[i], err);
     for (size_t i = 0; i < count; i++) {
-        if (status == HD_OK)
+        if (status == HD_OK && outputs[i].target)
             sync_folder_of(outputs[i].target);
         hd_output_discard(&outputs[i]);
     }
