@@ -158,19 +158,25 @@ static hd_train_event present_state(const fitting *run) {
 }
 
 /* A step's loss vouches only for the weights before its update. Those after it may be finite and yet overflow,
- * so they are tried before they replace a checkpoint or end a run. */
-static hd_status keep_if_good(fitting *run, hd_error **err) {
+ * so they are tried before they replace a checkpoint. */
+static hd_status save_checkpoint(fitting *run, hd_error **err) {
     hd_trainer *trainer = run->trainer;
-    if (run->saved_at == trainer->step)
+    if (!run->watch.checkpoint || run->saved_at == trainer->step)
         return HD_OK;
+    bool is_good = true;
     if (run->latest.samples) {
         HD_TRY(hd_trainer_set_shard(trainer, run->latest.shard, err));
-        HD_TRY(hd_trainer_check_loss(trainer, (hd_tensor *[]){run->latest.samples, NULL}, run->latest.targets,
-                                     err));
+        HD_TRY(hd_trainer_try_loss(trainer, (hd_tensor *[]){run->latest.samples, NULL}, run->latest.targets,
+                                   &is_good, err));
     }
-    HD_TRY(run->watch.checkpoint ? hd_trainer_save(trainer, run->watch.checkpoint, err)
-                                 : hd_trainer_check_finite(trainer, err));
-    run->saved_at = run->trainer->step;
+    HD_TRY(is_good ? hd_trainer_save(trainer, run->watch.checkpoint, err)
+                   : hd_trainer_check_finite(trainer, err));
+    if (!is_good)
+        hd_warn(trainer->model->context,
+                "%s is left as it was, because the weights after step %" PRId64
+                " give a loss that is not finite",
+                run->watch.checkpoint, trainer->step);
+    run->saved_at = trainer->step;
     return HD_OK;
 }
 
@@ -213,10 +219,10 @@ static hd_status take_steps(fitting *run, hd_error **err) {
         count_step(run, step);
         HD_TRY(hd_announce(trainer, &run->watch, HD_EVENT_STEP, present_state(run), err));
         HD_TRY(close_epoch(run, err));
-        if (run->watch.checkpoint && trainer->step % period == 0)
-            HD_TRY(keep_if_good(run, err));
+        if (trainer->step % period == 0)
+            HD_TRY(save_checkpoint(run, err));
     }
-    return HD_OK;
+    return hd_trainer_check_finite(trainer, err);
 }
 
 static hd_status prepare(fitting *run, hd_error **err) {
@@ -254,10 +260,9 @@ static hd_status train(fitting *run, hd_error **err) {
 
 static hd_status finish(fitting *run, hd_status status, hd_error **err) {
     if (status != HD_E_CANCELLED)
-        return status == HD_OK ? keep_if_good(run, err) : status;
+        return status == HD_OK ? save_checkpoint(run, err) : status;
     hd_error_clear(err); /* a failure to save matters more */
-    if (run->watch.checkpoint)
-        HD_TRY(keep_if_good(run, err));
+    HD_TRY(save_checkpoint(run, err));
     return hd_fail(err, HD_E_CANCELLED, "training was cancelled at step %" PRId64, run->trainer->step);
 }
 

@@ -162,7 +162,6 @@ static void loss_recipe(hd_graph *graph, const hd_value inputs[], hd_value outpu
     outputs[0] =
         hd_inline_shard(graph, trainer, inputs[FEED_SHARD], inputs + FEED_MODEL, inputs[FEED_TARGETS]).loss;
     hd_sum_step_over_ranks(graph, trainer, NULL, &outputs[0], NULL);
-    guard_loss(graph, &outputs[0]);
     graph->assignment_count = 0; /* running statistics stay as they are */
 }
 
@@ -241,19 +240,15 @@ static hd_status end_run(const hd_trainer *trainer, hd_status status, hd_error *
     return hd_error_within(err, status, "%s", trainer->model->path);
 }
 
-/* Replaces the error of the program's guard. */
-static hd_status fail_at_guard(hd_trainer *trainer, hd_program *program, int64_t step, hd_error **err) {
-    hd_error_clear(err);
-    hd_blame_batch(trainer, program, trainer->feed + FEED_MODEL, trainer->feed[FEED_TARGETS]);
-    return hd_fail_for_loss(trainer, step, err);
-}
-
 static hd_status run_batch(hd_trainer *trainer, hd_program *program, double *loss, hd_error **err) {
     for (size_t i = 0; i <= trainer->watched_count; i++) /* so that the run can use them again */
         hd_tensor_release(trainer->results[i]);
     hd_status status = hd_program_run(program, trainer->feed, trainer->results, err);
-    if (status == HD_E_NUMERIC)
-        return fail_at_guard(trainer, program, trainer->step + 1, err);
+    if (status == HD_E_NUMERIC) { /* the guard's, which names no layer */
+        hd_error_clear(err);
+        hd_blame_batch(trainer, program, trainer->feed + FEED_MODEL, trainer->feed[FEED_TARGETS]);
+        return hd_fail_for_loss(trainer, trainer->step + 1, err);
+    }
     if (status == HD_OK) {
         *loss = hd_get_real(&trainer->results[0]->view, 0);
         trainer->diverged = false;
@@ -327,15 +322,14 @@ hd_status hd_trainer_advance(hd_trainer *trainer, hd_tensor *const inputs[], hd_
     return HD_OK;
 }
 
-hd_status hd_trainer_check_loss(hd_trainer *trainer, hd_tensor *const inputs[], hd_tensor *targets,
-                                hd_error **err) {
+hd_status hd_trainer_try_loss(hd_trainer *trainer, hd_tensor *const inputs[], hd_tensor *targets,
+                              bool *is_finite, hd_error **err) {
     hd_program *program = NULL;
     hd_tensor *loss;
     HD_TRY(set_feed(trainer, inputs, targets, 0, err));
     HD_TRY(create_program(trainer, loss_recipe, &program, err));
-    hd_status status = hd_program_run(program, trainer->feed, &loss, err);
-    status = status == HD_E_NUMERIC ? fail_at_guard(trainer, program, trainer->step, err)
-                                    : end_run(trainer, status, err);
+    hd_status status = end_run(trainer, hd_program_run(program, trainer->feed, &loss, err), err);
+    *is_finite = status == HD_OK && isfinite(hd_get_real(&loss->view, 0));
     hd_tensor_release(loss);
     hd_program_destroy(program);
     return status;

@@ -90,11 +90,9 @@ void hd_trainer_watch(hd_trainer *trainer, const hd_value values[], size_t count
 /* A step at this rate, on this batch and those that are waiting. Its errors name the model. */
 hd_status hd_trainer_advance(hd_trainer *trainer, hd_tensor *const inputs[], hd_tensor *targets, double rate,
                              double *loss, hd_error **err);
-/* Collective. HD_E_NUMERIC unless the weights give a finite loss on this batch, in training. It changes
- * nothing.
- */
-hd_status hd_trainer_check_loss(hd_trainer *trainer, hd_tensor *const inputs[], hd_tensor *targets,
-                                hd_error **err);
+/* Collective. Whether the weights give a finite loss on this batch, in training. It changes nothing. */
+hd_status hd_trainer_try_loss(hd_trainer *trainer, hd_tensor *const inputs[], hd_tensor *targets,
+                              bool *is_finite, hd_error **err);
 /* Adds a batch whose gradients, by the parameters' names, were found elsewhere. The last one takes the step. */
 hd_status hd_trainer_take_gradients(hd_trainer *trainer, const hd_bundle *gradients, double loss, bool is_last,
                                     double rate, hd_error **err);

@@ -164,10 +164,13 @@ static void the_checkpoint_that_stays_is_good(void **state) {
     hd_tensor_release(ones);
 }
 
-static void a_run_does_not_end_well_on_weights_that_overflow(void **state) {
+/* No loss of the run has failed, so its weights are the caller's to save. */
+static void last_weights_that_overflow_replace_no_checkpoint(void **state) {
     (void)state;
+    const char *path = scratch_path("unwritten");
     fixture f = set_up_cnn(DESCENT(.lr = 1e30, .batch = 8, .steps = 1), 1);
-    assert_refused(hd_trainer_fit(f.trainer, f.data, NULL, ERR), HD_E_NUMERIC, "diverged at step 1: layer");
+    assert_ok(hd_trainer_fit(f.trainer, f.data, WATCH(.checkpoint = path), ERR));
+    assert_int_not_equal(access(path, F_OK), 0);
     tear_down(&f);
 }
 
@@ -187,7 +190,7 @@ int main(void) {
                                        TEST(a_failed_gradient_is_placed_between_weights),
                                        TEST(a_refused_step_changes_nothing),
                                        TEST(the_checkpoint_that_stays_is_good),
-                                       TEST(a_run_does_not_end_well_on_weights_that_overflow),
+                                       TEST(last_weights_that_overflow_replace_no_checkpoint),
                                        TEST(a_fault_in_evaluation_is_named)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
