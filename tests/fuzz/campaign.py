@@ -73,8 +73,8 @@ def fuzz(fuzzer: Path, folder: Path, target: str, seconds: int, sample: int | No
         fcntl.flock(ledger, fcntl.LOCK_EX)
         print(json.dumps(row | {"findings": int(done.returncode != 0)}), file=ledger)
     if done.returncode != 0:
-        found = re.search(r"Test unit written to (.*)", output)
-        kept = shutil.copy(log, f"{found[1]}.log") if found else log
+        found = re.findall(r"Test unit written to (.*)", output)  # slow inputs come first
+        kept = shutil.copy(log, f"{found[-1]}.log") if found else log
         print(f"{target}: a finding; see {kept}", flush=True)
     return done.returncode == 0
 

@@ -112,7 +112,7 @@
   [model side]
   (mapv (fn [index]
           (let [info (options :port nil)
-                _ (call (str "hd_model_" side) model index (.array info))
+                _ (call (str "hd_model_get_" side) model index (.array info))
                 rank (.getInt info 16)]
             {:name (.getString (Pointer. (.getLong info 8)) 0 "UTF-8")
              :dims (when (pos? rank) (vec (rest (.getLongArray (Pointer. (.getLong info 24)) 0 rank))))}))
