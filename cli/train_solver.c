@@ -12,12 +12,14 @@
 #include "ranks.h"
 #include "report.h"
 
-static struct { flag solver, snapshot, sigint_effect, sighup_effect; } flags;
+static struct { flag solver, snapshot, resume, sigint_effect, sighup_effect; } flags;
 
 static const option options[] = {
     {"solver", OPTION_TEXT, &flags.solver, "FILE", .help = "the solver's prototxt, unless it is the operand"},
-    {"snapshot", OPTION_TEXT, &flags.snapshot, "FILE", .help = "go on from a .solverstate"},
-    {"resume", OPTION_TEXT, &flags.snapshot, "FILE", .help = "the same"},
+    {"snapshot", OPTION_TEXT, &flags.snapshot, "FILE",
+     .help = "go on from a .solverstate, reading the data from its start as Caffe does"},
+    {"resume", OPTION_TEXT, &flags.resume, "FILE",
+     .help = "go on from a .solverstate, as if the run had never stopped"},
     {"save", OPTION_TEXT, &fit_flags.save, "FILE",
      .help = "also write the trained weights, as .caffemodel, .h5 or .npz; or an .onnx"},
     {"curve", OPTION_TEXT, &fit_flags.curve, "FILE", .help = "draw the learning curve here, as .png or .svg"},
@@ -67,6 +69,10 @@ static hd_solver_request on_poll(void *user) {
 static hd_solver *open_solver(void) {
     const char *path = named_file(&flags.solver, "solver");
     int64_t gpus = settle_net_flags();
+    if (flags.snapshot.given && flags.resume.given)
+        usage_error("give -snapshot or --resume, but not both");
+    if (flags.resume.given)
+        flags.snapshot = flags.resume;
     if (flags.snapshot.given && model_flags.weights.given)
         usage_error("give -snapshot to go on with a run, or -weights to start one, but not both");
     check_output("--save", fit_flags.save.text, ".caffemodel .h5 .npz .onnx");
@@ -84,7 +90,8 @@ static hd_solver *open_solver(void) {
                                   .seed = (uint64_t)fit_flags.seed.integer,
                                   .replicas = gpus,
                                   .on_log = log_line,
-                                  .on_poll = on_poll};
+                                  .on_poll = on_poll,
+                                  .resumes_data = flags.resume.given};
     hd_solver *solver;
     check(hd_solver_open(context(), path, &settings, &solver, ERR));
     if (gpus > 1)

@@ -131,6 +131,8 @@ typedef struct hd_solver_options {
     void *user;
     const hd_net_driver *driver; /* for all its nets */
     const char *type;            /* may be NULL; such as "Adam", it replaces the file's */
+    /* Not 0: after `snapshot`, data layers go on where they were, and not from their start as in Caffe. */
+    uint64_t resumes_data;
 } hd_solver_options;
 
 /* Whether the file is a solver's text, even one with mistakes. */

@@ -12,6 +12,8 @@ typedef struct hd_data_layer hd_data_layer;
 struct hd_data_layer {
     /* Gives a tensor for each top, borrowed until the next call. */
     hd_status (*next)(hd_data_layer *layer, hd_tensor *tops[], hd_error **err);
+    /* Before the first batch: goes on as if it had given so many samples. */
+    hd_status (*pass_over)(hd_data_layer *layer, int64_t samples, hd_error **err);
     void (*close)(hd_data_layer *layer);
     hd_shard shard; /* the part of each batch that it gives */
 };

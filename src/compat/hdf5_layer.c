@@ -112,6 +112,21 @@ static hd_status next_batch(hd_data_layer *base, hd_tensor *tops[], hd_error **e
     return HD_OK;
 }
 
+/* One pass over the files tells their rows. Further whole passes need no reading. */
+static hd_status pass_over(hd_data_layer *base, int64_t samples, hd_error **err) {
+    hdf5_layer *layer = (hdf5_layer *)base;
+    for (int64_t passed = 0; samples > layer->row_count;) {
+        samples -= layer->row_count;
+        passed += layer->row_count;
+        int64_t epochs = layer->files_begun == (int64_t)layer->files.count ? (samples - 1) / passed : 0;
+        samples -= epochs * passed;
+        layer->files_begun += epochs * (int64_t)layer->files.count;
+        HD_TRY(begin_next_file(layer, err));
+    }
+    layer->row = samples;
+    return HD_OK;
+}
+
 static void close_layer(hd_data_layer *base) {
     hdf5_layer *layer = (hdf5_layer *)base;
     for (size_t i = 0; i < layer->top_count; i++) {
@@ -191,11 +206,11 @@ hd_status hd_open_hdf5_layer(const hd_data_layer_request *request, hd_data_layer
     hdf5_layer *layer = hd_alloc(sizeof *layer);
     if (!layer)
         return hd_fail_memory(err);
-    *layer =
-        (hdf5_layer){.base = {next_batch, close_layer, hd_shard_of(request->ranks, param->batch_size.value)},
-                     .batch = param->batch_size.value,
-                     .shuffles = param->shuffle.value != 0,
-                     .seed = request->seed};
+    *layer = (hdf5_layer){
+        .base = {next_batch, pass_over, close_layer, hd_shard_of(request->ranks, param->batch_size.value)},
+        .batch = param->batch_size.value,
+        .shuffles = param->shuffle.value != 0,
+        .seed = request->seed};
     *out = &layer->base;
     layer->tops = hd_arena_alloc(&layer->arena, names->count, sizeof *layer->tops);
     for (; layer->top_count < names->count; layer->top_count++)

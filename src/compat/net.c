@@ -351,6 +351,18 @@ hd_status hd_net_clear_results(hd_net *net, hd_error **err) {
     return follow_model(net, err);
 }
 
+hd_status hd_net_pass_over(hd_net *net, int64_t rounds, int64_t passes, hd_error **err) {
+    bool fits = hd_checked_mul(rounds, passes, &net->passes);
+    for (size_t i = 0; i < net->readers.count && fits; i++) {
+        const hd_net_reader *reader = &net->readers.items[i];
+        int64_t samples;
+        fits = hd_checked_mul(net->passes, reader->layer->shard.whole, &samples) && samples < INT64_MAX / 2;
+        hd_status status = fits ? reader->layer->pass_over(reader->layer, samples, err) : HD_OK;
+        HD_TRY(hd_error_within(err, status, "%s: layer '%s'", net->model->path, reader->name));
+    }
+    return fits ? HD_OK : hd_fail(err, HD_E_FORMAT, "no run has had so many samples; check the snapshot");
+}
+
 hd_status hd_net_begin_pass(hd_net *net, hd_error **err) {
     if (net->driver.run)
         return hd_fail(err, HD_E_UNSUPPORTED, "%s: only its driver can run this net", net->model->path);

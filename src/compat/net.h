@@ -69,6 +69,8 @@ const hd_caffe_top *hd_net_top(const hd_net *net, const char *name);
 hd_status hd_net_begin_pass(hd_net *net, hd_error **err);
 /* The part of that which does not read. */
 hd_status hd_net_clear_results(hd_net *net, hd_error **err);
+/* Before the first pass: goes on as if it had taken `rounds` times `passes`. */
+hd_status hd_net_pass_over(hd_net *net, int64_t rounds, int64_t passes, hd_error **err);
 /* NULL if no layer reads the input of this name. */
 const hd_net_reader *hd_net_reader_of(const hd_net *net, const char *input);
 

@@ -85,10 +85,10 @@ static hd_status add_record(picture_layer *layer, int64_t index, hd_record *reco
     return HD_OK;
 }
 
-/* Passes over records of other ranks, without decoding them. */
+/* Passes over records, such as those of other ranks, without decoding them. */
 static hd_status skip(picture_layer *layer, int64_t count, hd_error **err) {
     hd_lmdb_record unread;
-    for (int64_t i = 0; layer->database && i < count; i++)
+    for (int64_t i = 0; layer->database && i < count % hd_lmdb_count(layer->database); i++)
         HD_TRY(hd_lmdb_next(layer->database, &unread, err));
     layer->position += count;
     return HD_OK;
@@ -117,6 +117,10 @@ static hd_status next_batch(hd_data_layer *base, hd_tensor *tops[], hd_error **e
     return HD_OK;
 }
 
+static hd_status pass_over(hd_data_layer *base, int64_t samples, hd_error **err) {
+    return skip((picture_layer *)base, samples, err);
+}
+
 static void close_layer(hd_data_layer *base) {
     picture_layer *layer = (picture_layer *)base;
     hd_prefetcher_destroy(layer->prefetcher);
@@ -139,7 +143,7 @@ static hd_status begin_opening(const hd_data_layer_request *request, const char 
     picture_layer *layer = hd_alloc(sizeof *layer);
     if (!layer)
         return hd_fail_memory(err);
-    *layer = (picture_layer){.base = {next_batch, close_layer, hd_shard_of(request->ranks, batch)},
+    *layer = (picture_layer){.base = {next_batch, pass_over, close_layer, hd_shard_of(request->ranks, batch)},
                              .has_labels = tops == 2,
                              .seed = request->seed,
                              .ordered_epoch = -1};

@@ -121,10 +121,23 @@ static hd_status load_weights(const hd_solver *solver, const char *path, hd_erro
     return HD_OK;
 }
 
+/* A snapshot holds no place in the data, but that follows from its iteration. */
+static hd_status resume_data(hd_solver *solver, hd_error **err) {
+    const caffe_solver *text = &solver->file.text;
+    int64_t done = solver->trainer->step, interval = text->test_interval.value;
+    int64_t tests =
+        done > 0 && interval > 0 ? (done - 1) / interval + (text->test_initialization.value != 0) : 0;
+    for (size_t i = 0; i < solver->tests.count; i++)
+        HD_TRY(hd_net_pass_over(solver->tests.items[i].net, tests, hd_max(text->test_iter.items[i], 0), err));
+    return hd_net_pass_over(solver->net, done, text->iter_size.value * solver->options.replicas, err);
+}
+
 static hd_status load_start(hd_solver *solver, hd_error **err) {
     const hd_solver_options *options = &solver->options;
-    if (options->snapshot)
-        return hd_solver_restore(solver, options->snapshot, err);
+    if (options->snapshot) {
+        HD_TRY(hd_solver_restore(solver, options->snapshot, err));
+        return options->resumes_data ? resume_data(solver, err) : HD_OK;
+    }
     for (size_t i = 0; i < options->weight_count; i++)
         HD_TRY(load_weights(solver, options->weights ? options->weights[i] : NULL, err));
     const caffe_strings *named = &solver->file.text.weights;

@@ -95,10 +95,9 @@ def test_detect_train_in_both_stages():
 
 
 def test_a_solver():
-    """As in Caffe, a resumed run reads its data from the start, so each snapshot here ends a pass over them."""
-    for i, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (6, 2, 2, 3))):
+    for i, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (7, 2, 2, 3))):
         write_png(f"{i}.png", pixels)
-    Path("list.txt").write_text("".join(f"{i}.png {i % 3}\n" for i in range(6)))
+    Path("list.txt").write_text("".join(f"{i}.png {i % 3}\n" for i in range(7)))
     dropout = 'layer { name: "drop" type: "Dropout" bottom: "fc" top: "fc" }'
     Path("net.prototxt").write_text(DATA + LINEAR + dropout + LOSS)
 
@@ -110,7 +109,7 @@ def test_a_solver():
             "net: 'net.prototxt' type: 'Adam' base_lr: 0.01 momentum: 0.9 lr_policy: 'step' gamma: 0.9 "
             f"stepsize: 5 max_iter: {last} snapshot: {period} snapshot_prefix: '{prefix}'"
         )
-        return ["train", "solver.prototxt", *(["--snapshot", f"run_iter_{start}.solverstate"] if start else [])]
+        return ["train", "solver.prototxt", *(["--resume", f"run_iter_{start}.solverstate"] if start else [])]
 
     kill_often(lambda: solving("run", 10**6, 2, latest()), latest, files_of_a_save=2)
     last = latest() + 4

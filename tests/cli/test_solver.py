@@ -325,3 +325,22 @@ def test_a_diverged_weight_is_named_and_never_snapshotted() -> None:
     path = solver(base_lr=1e15, snapshot=1, snapshot_prefix="s", max_iter=20)
     assert "diverged at step 3: layer 'fc'" in hardy("train", "-solver", path, status=1).stderr
     assert sorted(map(str, Path().glob("*.caffemodel"))) == ["s_iter_1.caffemodel", "s_iter_2.caffemodel"]
+
+
+@pytest.mark.parametrize("kind", ["ImageData", "Data"])
+def test_resume_equals_an_unbroken_run_and_snapshot_reads_the_data_anew(kind: str) -> None:
+    data = DATA.replace("scale: 0.01", "scale: 0.01 mirror: true").replace(
+        "batch_size", "shuffle: true batch_size"
+    )
+    if kind == "Data":
+        hardy("convert_imageset", "./", "list.txt", "db")
+        data = data.replace("ImageData", "Data").replace("image_data_param", "data_param")
+        data = data.replace('"list.txt" shuffle: true', '"db" backend: LMDB')
+    Path("net.prototxt").write_text(data + LINEAR + LOSS)
+    path = solver(iter_size=2, test_iter=1, test_interval=2, snapshot=1, snapshot_prefix="s", momentum=0.9)
+    whole = report("train", path, "--weights", "start.npz", "--save", "whole.npz")
+    for step in 3, 4:
+        resumed = report("train", path, "--resume", f"s_iter_{step}.solverstate", "--save", "resumed.npz")
+        assert Path("resumed.npz").read_bytes() == Path("whole.npz").read_bytes()
+        assert resumed["tests"] == whole["tests"]
+    assert (trained(path, "-snapshot", "s_iter_3.solverstate")["fc/0"] != np.load("whole.npz")["fc/0"]).any()

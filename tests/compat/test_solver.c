@@ -187,9 +187,33 @@ static void any_allocation_may_fail(void **state) {
     hd_context_release(work.context);
 }
 
+static void a_resumed_run_can_go_on_where_its_data_was(void **state) {
+    (void)state;
+    enum { LAST = 12 };
+    hd_context *context = test_context(1);
+    const char *path = solver_file(net_file("shuffle: true"), "snapshot: 1 max_iter: 12");
+    hd_solver *unbroken, *resumed;
+    assert_ok(hd_solver_open(context, path, NULL, &unbroken, ERR));
+    assert_ok(hd_solver_step(unbroken, LAST, ERR));
+    for (int step = 1; step < LAST; step++) {
+        char name[32];
+        snprintf(name, sizeof name, "run_iter_%d.solverstate", step);
+        hd_solver_options options = {sizeof options, .snapshot = scratch_path(name), .resumes_data = 1};
+        assert_ok(hd_solver_open(context, path, &options, &resumed, ERR));
+        assert_ok(hd_solver_step(resumed, LAST - step, ERR));
+        assert_true(hd_solver_loss(resumed) == hd_solver_loss(unbroken));
+        hd_solver_release(resumed);
+    }
+    hd_solver_release(unbroken);
+    hd_context_release(context);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {
-        TEST(batches_run_across_files), TEST(bad_files_are_named), TEST(a_caller_feeds_inputs_and_reads_blobs),
-        TEST(a_stopped_solver_goes_on_as_if_unbroken), TEST(any_allocation_may_fail)};
+    const struct CMUnitTest tests[] = {TEST(batches_run_across_files),
+                                       TEST(a_resumed_run_can_go_on_where_its_data_was),
+                                       TEST(bad_files_are_named),
+                                       TEST(a_caller_feeds_inputs_and_reads_blobs),
+                                       TEST(a_stopped_solver_goes_on_as_if_unbroken),
+                                       TEST(any_allocation_may_fail)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
