@@ -1,6 +1,7 @@
 /* The processor, the driver and its GPUs, OpenCL, and this build's features. */
 #include "doctor/machine.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -200,7 +201,7 @@ hd_status hd_diagnose_machine(const hd_context *context, const hd_doctor_options
     double seconds = given.probe_seconds != 0 ? given.probe_seconds : DEFAULT_PROBE_SECONDS;
     if (!(seconds > 0 && seconds <= MOST_PROBE_SECONDS))
         return hd_fail(err, HD_E_ARGUMENT, "probe_seconds must be from 0 to %d", MOST_PROBE_SECONDS);
-    hd_machine m = {.milliseconds = (uint32_t)(seconds * 1000) + 1};
+    hd_machine m = {.milliseconds = (uint32_t)ceil(seconds * 1000)};
     HD_TRY(hd_diagnosis_create(&m.d, err));
     hd_dynamic_loader_init(&m.loader, m.d, "/proc/self/exe");
     survey_processor(&m, context);

@@ -147,9 +147,9 @@ static void the_checkpoint_that_stays_is_good(void **state) {
     (void)state;
     const char *path = scratch_path("checkpoint");
     hd_tensor *ones = tensor_of(HD_TYPE(HD_FLOAT32, 1, 2), (double[]){1, 1});
-    for (double rate = 10; rate < 1e40; rate *= 30) {
+    for (int power = 1; power < 40; power++) {
         fixture f = set_up("{'input': [2], 'layers': [{'type': 'linear', 'id': 'only', 'units': 2}]}",
-                           DESCENT(.lr = rate, .steps = 200), 1);
+                           DESCENT(.lr = pow(10, power), .steps = 200), 1);
         assert_ok(hd_dataset_from_tensors(f.context, ones, ones, NULL, &f.data, ERR));
         assert_ok(hd_trainer_save(f.trainer, path, ERR));
         assert_refused(hd_trainer_fit(f.trainer, f.data, WATCH(.checkpoint = path), ERR), HD_E_NUMERIC,
