@@ -44,7 +44,8 @@ static void convolve_plane(const hd_call *call, const hd_window *window, int64_t
     double bias = hd_has_input(call, 2) ? hd_get_real(&call->in[2], plane % call->out[0].type.dims[1]) : 0;
     for (int64_t position = 0; position < positions; position++) {
         double sum = bias;
-        for (hd_tap tap = hd_first_tap(window, held, position); tap.exists; hd_next_tap(&tap))
+        /* An empty operand may have any number of positions, at no cost in memory. */
+        for (hd_tap tap = hd_first_tap(window, held, position); terms > 0 && tap.exists; hd_next_tap(&tap))
             for (int64_t k = 0; k < terms; k++)
                 sum += hd_get_real(a.view, (a.first + k * a.step) * a_size + tap.at[a.space]) *
                        hd_get_real(b.view, (b.first + k * b.step) * b_size + tap.at[b.space]);

@@ -196,7 +196,7 @@ static void a_resumed_run_can_go_on_where_its_data_was(void **state) {
     assert_ok(hd_solver_open(context, path, NULL, &unbroken, ERR));
     assert_ok(hd_solver_step(unbroken, LAST, ERR));
     for (int step = 1; step < LAST; step++) {
-        char name[32];
+        char name[48];
         snprintf(name, sizeof name, "run_iter_%d.solverstate", step);
         hd_solver_options options = {sizeof options, .snapshot = scratch_path(name), .resumes_data = 1};
         assert_ok(hd_solver_open(context, path, &options, &resumed, ERR));
