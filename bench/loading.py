@@ -147,6 +147,17 @@ def symbol(nodes: list[tuple[str, str, list[int]]], heads: list[int]) -> str:
     return running("net-symbol.json", json.dumps({"nodes": listed, "heads": [[i, 0] for i in heads]}))
 
 
+@case(2 * LAYERS)
+def mxnet_inputs(n: int) -> str:
+    nodes = [
+        {"op": "null", "name": f"data{i}", "attrs": {"__shape__": "(1, 2)"}, "inputs": []} for i in range(n)
+    ]
+    nodes.append(
+        {"op": "add_n", "name": "sum", "attrs": {"num_args": str(n)}, "inputs": [[i, 0] for i in range(n)]}
+    )
+    return "bench --runs 1 " + write("net-symbol.json", json.dumps({"nodes": nodes, "heads": [[n, 0]]}))
+
+
 @case(LAYERS)
 def mxnet_chain(n: int) -> str:
     pairs = [[("null", f"l{i}_weight", []), ("FullyConnected", f"l{i}", [2 * i, 2 * i + 1])] for i in range(n)]

@@ -79,8 +79,10 @@ static hd_status add_likely_results(const cut *c, hd_error **err) {
 static hd_status find_source(const cut *c, hd_value value, hd_segment_source *out, hd_error **err) {
     *out = (hd_segment_source){c->trace->values[value].segment, 0};
     if (out->depth == 0) {
-        while (c->trace->inputs[out->index].value != value)
-            out->index++;
+        for (size_t end = c->trace->input_count; end - out->index > 1;) { /* their values rise */
+            size_t middle = (out->index + end) / 2;
+            *(c->trace->inputs[middle].value <= value ? &out->index : &end) = middle;
+        }
         return HD_OK;
     }
     hd_segment *owner = hd_segment_at(c->segment, out->depth);

@@ -145,16 +145,18 @@ static void add_losses(hd_mx_site *s, losses found, json_t *weights) {
     }
 }
 
-static void sort_inputs(const hd_mx_assembly *a, const hd_names *variables) {
-    hd_port *ports = a->model->graph->inputs;
-    for (size_t i = 1; i < a->model->graph->input_count; i++) {
-        hd_port port = ports[i];
-        int place = a->net->uses[hd_names_find(variables, port.name)].place;
-        size_t at = i;
-        for (; at > 0 && a->net->uses[hd_names_find(variables, ports[at - 1].name)].place > place; at--)
-            ports[at] = ports[at - 1];
-        ports[at] = port;
-    }
+static hd_status sort_inputs(hd_mx_assembly *a, const hd_names *variables, hd_error **err) {
+    hd_graph *graph = a->model->graph;
+    const hd_port *ports = hd_arena_copy(&a->arena, graph->inputs, graph->input_count, sizeof *ports);
+    const hd_port **by_place = hd_arena_alloc(&a->arena, (size_t)a->net->symbol.node_count, sizeof *by_place);
+    if (!ports || !by_place)
+        return hd_fail_memory(err);
+    for (size_t i = 0; i < graph->input_count; i++)
+        by_place[a->net->uses[hd_names_find(variables, ports[i].name)].place] = &ports[i];
+    for (int place = 0, at = 0; place < a->net->symbol.node_count; place++)
+        if (by_place[place])
+            graph->inputs[at++] = *by_place[place];
+    return HD_OK;
 }
 
 static hd_status assemble(hd_mx_assembly *a, hd_names *variables, json_t *weights, hd_error **err) {
@@ -175,7 +177,7 @@ static hd_status assemble(hd_mx_assembly *a, hd_names *variables, json_t *weight
     add_heads(&s, found);
     add_losses(&s, found, weights);
     HD_TRY(hd_graph_verify(a->model->graph, err));
-    sort_inputs(a, variables);
+    HD_TRY(sort_inputs(a, variables, err));
     if (json_object_size(weights) == 0)
         return HD_OK;
     return hd_set_json_metadata(a->model, HD_METADATA_LOSS, weights, JSON_COMPACT, err);

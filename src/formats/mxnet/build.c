@@ -198,10 +198,8 @@ static hd_status free_batch(const hd_mx_net *net, hd_graph *graph, hd_error **er
 }
 
 uint32_t hd_mx_open_axes(const hd_mx_net *net, const char *input) {
-    for (int i = 0; i < net->symbol.node_count; i++)
-        if (net->open_axes[i] && strcmp(net->symbol.nodes[i].name, input) == 0)
-            return net->open_axes[i];
-    return 0;
+    int64_t node = hd_names_find(&net->symbol.variables, input);
+    return node >= 0 ? net->open_axes[node] : 0;
 }
 
 static hd_status finish(const hd_mx_assembly *a, const hd_bundle *bare, const hd_buffer *missing,

@@ -156,17 +156,28 @@ static hd_status ask_for_shape(const hd_mxnet_options *options, const char *name
     return HD_OK;
 }
 
+enum { UNNUMBERED = 1000, LAST_ORDER };
+
 /* Gluon numbers its inputs, but lists them as it meets them. */
 static int64_t order_of(const hd_mx_net *net, int node) {
     const char *name = net->symbol.nodes[node].name;
     size_t digits = hd_starts_with(name, "data") ? strspn(name + 4, "0123456789") : SIZE_MAX;
     if (net->uses[node].is_label || net->uses[node].was_chosen)
-        return 2000;
-    return digits <= 3 && name[4 + digits] == '\0' ? strtol(name + 4, NULL, 10) : 1000;
+        return LAST_ORDER;
+    return digits <= 3 && name[4 + digits] == '\0' ? strtol(name + 4, NULL, 10) : UNNUMBERED;
 }
 
 static bool is_input(const hd_mx_net *net, int node) {
     return net->uses[node].is_needed && !net->symbol.nodes[node].op && !net->uses[node].is_parameter;
+}
+
+/* For each order, the place of its first input. */
+static void find_places(const hd_mx_net *net, int places[LAST_ORDER + 2]) {
+    for (int i = 0; i < net->symbol.node_count; i++)
+        if (is_input(net, i))
+            places[order_of(net, i) + 1]++;
+    for (int order = 1; order <= LAST_ORDER; order++)
+        places[order] += places[order - 1];
 }
 
 static hd_status sort_variables(hd_mx_net *net, const hd_mxnet_options *options, const hd_bundle *weights,
@@ -185,13 +196,13 @@ static hd_status sort_variables(hd_mx_net *net, const hd_mxnet_options *options,
         use->was_chosen = use->shape.rank >= 0;
         use->is_parameter = !use->was_chosen;
     }
+    int places[LAST_ORDER + 2] = {0};
+    find_places(net, places);
     for (int i = 0; i < symbol->node_count; i++) {
         hd_mx_use *use = &net->uses[i];
         if (!is_input(net, i))
             continue;
-        for (int k = 0; k < symbol->node_count; k++)
-            if (is_input(net, k))
-                use->place += order_of(net, k) < order_of(net, i) + (k < i);
+        use->place = places[order_of(net, i)]++;
         if (!use->was_chosen)
             HD_TRY(ask_for_shape(options, symbol->nodes[i].name, (size_t)use->place, &use->shape, err));
     }

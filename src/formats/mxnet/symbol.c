@@ -102,15 +102,14 @@ static void join_namesakes(const hd_mx_symbol *symbol, const hd_names *first, hd
 static hd_status upgrade(hd_mx_symbol *symbol, hd_error **err) {
     for (int i = 0; i < symbol->node_count; i++)
         HD_TRY(add_missing_states(symbol, &symbol->nodes[i], err));
-    hd_names first = {0};
+    hd_names *first = &symbol->variables;
     bool listed = true;
     for (int i = symbol->node_count; listed && i-- > 0;)
-        listed = symbol->nodes[i].op || hd_names_set(&first, symbol->nodes[i].name, i);
+        listed = symbol->nodes[i].op || hd_names_set(first, symbol->nodes[i].name, i);
     for (int i = 0; listed && i < symbol->node_count; i++)
-        join_namesakes(symbol, &first, symbol->nodes[i].in, symbol->nodes[i].in_count);
+        join_namesakes(symbol, first, symbol->nodes[i].in, symbol->nodes[i].in_count);
     if (listed)
-        join_namesakes(symbol, &first, symbol->heads, symbol->head_count);
-    hd_names_free(&first);
+        join_namesakes(symbol, first, symbol->heads, symbol->head_count);
     return listed ? HD_OK : hd_fail_memory(err);
 }
 
@@ -138,5 +137,6 @@ hd_status hd_mx_symbol_parse(const char *text, hd_mx_symbol *symbol, hd_error **
 
 void hd_mx_symbol_free(hd_mx_symbol *symbol) {
     json_decref(symbol->root);
+    hd_names_free(&symbol->variables);
     hd_arena_free(&symbol->arena);
 }

@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "base/memory.h"
+#include "base/names.h"
 
 typedef struct hd_mx_entry {
     int node, output;
@@ -20,6 +21,7 @@ typedef struct hd_mx_node {
 } hd_mx_node;
 
 typedef struct hd_mx_symbol {
+    hd_names variables; /* the first node of each name */
     hd_arena arena;
     json_t *root;
     int64_t version; /* major * 10000 + minor * 100 + patch */
