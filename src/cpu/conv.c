@@ -64,6 +64,7 @@ static void describe_weight_grad(hd_gemm *g, const hd_window *window, bool swapp
 static bool swaps_sides(const hd_call *call, const hd_window *window) {
     const int64_t width = hd_micro_of(call)->panel_width, in = window->in_channels, out = window->out_channels;
     return call->is.op == &hd_op_conv_weight_grad && window->groups == 1 && hd_has_unit_strides(window) &&
+           hd_window_positions(window, HD_WINDOW_INPUT) / 4 <= hd_window_positions(window, HD_WINDOW_OUTPUT) &&
            3 * out * hd_ceil_div(in, width) < 2 * in * hd_ceil_div(out, width);
 }
 

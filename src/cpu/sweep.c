@@ -16,6 +16,19 @@ bool hd_is_transposed_conv(const hd_call *call) {
     return call->is.op == &hd_op_conv_transpose || call->is.op == &hd_op_fused_conv_transpose;
 }
 
+/* A sweep multiplies by the padding too, which the reference kernel passes over. Where windows are vastly
+ * larger than what they move on, that outweighs all tuning. */
+static bool is_nearly_all_padding(const hd_call *call, const hd_window *window) {
+    enum { MOST_WASTE = 1000 };
+    double forward = 1, backward = 1;
+    for (int i = 0; i < window->rank; i++) {
+        const hd_window_axis *axis = &window->axes[i];
+        forward *= (double)axis->kernel / (double)hd_max(axis->input, 1);
+        backward *= (double)axis->input / (double)hd_max(axis->output, 1) / (double)axis->stride;
+    }
+    return (hd_is_transposed_conv(call) ? backward : forward) > MOST_WASTE;
+}
+
 bool hd_tuned_conv_window(const hd_call *call, hd_window *window) {
     const hd_op *op = call->is.op;
     hd_status (*resolve)(const hd_operation *, const hd_type *, const hd_type *, hd_window *, hd_error **);
@@ -29,7 +42,7 @@ bool hd_tuned_conv_window(const hd_call *call, hd_window *window) {
         return false;
     return hd_all_float32(call) &&
            resolve(&call->is, &call->in[0].type, &call->in[1].type, window, NULL) == HD_OK &&
-           window->rank <= HD_SWEEP_RANK;
+           window->rank <= HD_SWEEP_RANK && !is_nearly_all_padding(call, window);
 }
 
 int64_t hd_window_taps(const hd_window *window) {

@@ -28,7 +28,8 @@ typedef struct hd_sweep {
     hd_sweep_axis axes[HD_SWEEP_RANK];
 } hd_sweep;
 
-/* The window of any convolution, plain or fused. False for other operators, and beyond three dimensions. */
+/* The window of any convolution, plain or fused. False for other operators, beyond three dimensions, and
+ * where nearly all the work would be on padding. */
 bool hd_tuned_conv_window(const hd_call *call, hd_window *window);
 bool hd_is_transposed_conv(const hd_call *call);
 

@@ -326,6 +326,12 @@ def test_a_vast_stride_needs_no_vast_plan():
     assert capped("info", network("up.json", [3, 2, 3, 2], layer)).returncode == 0
 
 
+def test_a_vast_kernel_on_one_pixel_is_not_multiplied_by_its_padding():
+    path = network("vast.json", [1, 1, 1], {"type": "conv_transpose", "channels": 1, "kernel": 100})
+    rows = report("bench", path, "--runs", 1, "--profile")["profile"]
+    assert [row["kernel"] for row in rows if row["operator"] == "ConvTranspose"] == ["reference"]
+
+
 def test_memory_that_is_released_is_counted_no_longer():
     hardy("train", "net.json", "--data=data.npz", "--epochs=20", "--no-plots", "--limit=memory=1M")
 

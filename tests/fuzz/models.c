@@ -23,7 +23,8 @@ static double flops_of(hd_profile *profile) {
     hd_profile_row row = {.struct_size = sizeof row};
     for (size_t i = 0; i < hd_profile_row_count(profile) && hd_profile_get_row(profile, i, &row, NULL) == HD_OK;
          i++)
-        flops += row.flops * (row.rank > 5 ? 100 : 1); /* those run on reference kernels */
+        /* High ranks run on reference kernels, and a large kernel may be multiplied by much padding. */
+        flops += row.flops * (row.rank > 5 || row.parameters > 10000 ? 100 : 1);
     hd_profile_release(profile);
     return flops;
 }
