@@ -51,7 +51,7 @@ wheel:
 	@tools/environment $(TOOLS) tools/release-requirements.txt
 	@rm -rf $(BUILD)-wheel/plain && mkdir -p $(BUILD)
 	$(TOOLS)/bin/pip wheel --quiet --disable-pip-version-check --no-deps --no-build-isolation \
-	    -C build-dir=$(BUILD)-wheel --wheel-dir $(BUILD)-wheel/plain .
+	    --config-settings build-dir=$(BUILD)-wheel --wheel-dir $(BUILD)-wheel/plain .
 	PATH="$(TOOLS)/bin:$$PATH" python tools/repair_wheel.py $(BUILD)-wheel/plain/*.whl $(BUILD)
 
 test:
@@ -89,7 +89,7 @@ test-wheel:
 	@tools/packages build test python
 	@tools/environment $(ENVIRONMENTS)/wheel tools/wheel-requirements.txt
 	$(ENVIRONMENTS)/wheel/bin/pip install --quiet --disable-pip-version-check --force-reinstall --no-deps \
-	    --no-build-isolation -C build-dir=$(BUILD)-wheel .
+	    --no-build-isolation --config-settings build-dir=$(BUILD)-wheel .
 	$(ENVIRONMENTS)/wheel/bin/python -m pytest -q -p no:cacheprovider tests/python
 
 # ARGS go to the script. See docs/fuzzing.md.
