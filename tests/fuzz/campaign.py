@@ -107,7 +107,8 @@ def main() -> int:
         if not waiting:
             break
         target = min(waiting, key=had.__getitem__)
-        if not fuzz(fuzzer, folder, target, options.turn, options.sample):
+        turn = min(options.turn, int(options.seconds - had[target]) + 5)
+        if not fuzz(fuzzer, folder, target, turn, options.sample):
             failed.add(target)
     print(f"{'target':12} {'CPU seconds':>11} {'inputs':>11} {'findings':>8}")
     for name, total in sorted(read_ledger(folder).items()):
