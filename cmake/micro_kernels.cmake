@@ -20,8 +20,10 @@ function(hardy_instruction_set name)
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
-  hardy_instruction_set(avx2 -mavx2 -mfma)
-  hardy_instruction_set(avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl)
+  # Without PREFETCHW, a line that another core holds is fetched as shared, and the store must then wait to own it.
+  # The few processors that have AVX2 and lack it pass over it.
+  hardy_instruction_set(avx2 -mavx2 -mfma -mprfchw)
+  hardy_instruction_set(avx512 -mavx2 -mfma -mprfchw -mavx512f -mavx512dq -mavx512bw -mavx512vl)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   hardy_instruction_set(neon)
 endif()

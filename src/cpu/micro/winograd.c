@@ -93,12 +93,15 @@ HD_INLINE void contract(int points, int size, const vec v[], vec y[]) {
     }
 }
 
-HD_INLINE void fetch_line(const float *line, int64_t ahead, int64_t step, int count) {
+HD_INLINE void fetch_line(const float *line, int64_t ahead, int64_t step, int count, bool to_write) {
     if (ahead == 0)
         return;
     HD_UNROLL
     for (int i = 0; i < count; i++)
-        __builtin_prefetch(line + ahead + i * step, 0, 3);
+        if (to_write)
+            __builtin_prefetch(line + ahead + i * step, 1);
+        else
+            __builtin_prefetch(line + ahead + i * step, 0);
 }
 
 /* How much of a line exists. It is a constant, so each case has its own code. */
@@ -121,8 +124,8 @@ HD_INLINE void lines_to_points(const hd_lines *l, hd_transform transform, int po
         float *target = to + outer * l->to_steps[0];
         for (int64_t left = l->counts[1]; left > 0;
              left--, source += l->from_steps[1], target += l->to_steps[1]) {
-            fetch_line(source, l->from_ahead, l->from_steps[2], size);
-            fetch_line(target, l->to_ahead, step, points);
+            fetch_line(source, l->from_ahead, l->from_steps[2], size, false);
+            fetch_line(target, l->to_ahead, step, points, true);
             HD_UNROLL
             for (int lane = 0; lane < PANEL_WIDTH; lane += LANES) {
                 vec in[MOST_POINTS], out[MOST_POINTS];
@@ -149,10 +152,10 @@ HD_INLINE void lines_to_points(const hd_lines *l, hd_transform transform, int po
 
 HD_INLINE void line_from_points(const hd_lines *l, int points, int size, extent how, const float *from,
                                 const hd_target *to, int64_t offset, int64_t channels) {
-    fetch_line(from, l->from_ahead, l->from_steps[2], points);
-    fetch_line(to->data + to->origin + offset, l->to_ahead, l->to_steps[2], size);
+    fetch_line(from, l->from_ahead, l->from_steps[2], points, false);
+    fetch_line(to->data + to->origin + offset, l->to_ahead, l->to_steps[2], size, true);
     if (to->finish && to->finish->residual)
-        fetch_line(to->finish->residual + to->origin + offset, l->to_ahead, l->to_steps[2], size);
+        fetch_line(to->finish->residual + to->origin + offset, l->to_ahead, l->to_steps[2], size, false);
     HD_UNROLL
     for (int lane = 0; lane < PANEL_WIDTH; lane += LANES) {
         if (how == SOME_CHANNELS && lane >= channels)
