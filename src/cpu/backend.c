@@ -16,6 +16,7 @@ typedef struct cpu_backend {
 static const hd_kernel *choose(const hd_backend *backend, hd_call *call) {
     static const hd_kernel *(*const choosers[])(hd_call *) = {hd_choose_map,
                                                               hd_choose_copy,
+                                                              hd_choose_expansion,
                                                               hd_choose_winograd,
                                                               hd_choose_winograd_weight_grad,
                                                               hd_choose_channelwise,

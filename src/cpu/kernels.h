@@ -8,6 +8,7 @@
 
 /* Each is a back end's `choose` for some operators, and gives NULL for the rest. */
 const hd_kernel *hd_choose_channelwise(hd_call *call);
+const hd_kernel *hd_choose_expansion(hd_call *call);
 const hd_kernel *hd_choose_winograd(hd_call *call);
 const hd_kernel *hd_choose_winograd_weight_grad(hd_call *call);
 const hd_kernel *hd_choose_conv(hd_call *call);

@@ -48,12 +48,7 @@ static const hd_node *sole_producer(const fuser *f, int index) {
 static bool replace(fuser *f, hd_operation is, const hd_value in[], int input_count, const char *layer) {
     hd_builder *b = &f->graph->builder;
     hd_node node = {is, input_count, f->node->output_count, in, NULL, layer};
-    hd_call call;
-    if (!hd_b_ok(b) || !hd_b_check(b, hd_graph_call(f->graph, &node, &call, &b->error)))
-        return false;
-    bool has_kernel = hd_call_choose(&call, f->graph->context->backend) != NULL;
-    hd_free(call.in);
-    if (!has_kernel)
+    if (!hd_graph_has_kernel(f->graph, &node))
         return false;
     hd_value out[3];
     b->layer = layer;
@@ -268,32 +263,25 @@ static bool fuse_node(hd_graph *to, const hd_graph *from, const hd_node *node, h
     return op == &hd_op_transpose && fuse_transpose(f);
 }
 
-static hd_status fuse(const hd_graph *graph, hd_graph **out, hd_error **err) {
-    fuser f = {0};
-    int *uses = hd_arena_alloc(&f.arena, graph->value_count, sizeof *uses);
-    if (!uses)
-        return hd_fail_memory(err);
-    for (size_t n = 0; n < graph->node_count; n++)
-        for (int i = 0; i < graph->nodes[n].input_count; i++)
-            uses[graph->nodes[n].in[i]]++;
-    for (size_t i = 0; i < graph->output_count; i++)
-        uses[graph->outputs[i].value]++;
-    for (size_t i = 0; i < graph->assignment_count; i++)
-        uses[graph->assignments[i].value]++;
-    f.uses = uses;
-    hd_status status = hd_graph_rewrite(graph, fuse_node, &f, out, err);
+static hd_status fuse(hd_graph **graph, hd_error **err) {
+    int *uses = hd_graph_count_uses(*graph);
+    fuser f = {.uses = uses};
+    hd_status status = uses ? hd_graph_apply_pass(graph, fuse_node, &f, err) : hd_fail_memory(err);
     hd_arena_free(&f.arena);
+    hd_free(uses);
     return status;
 }
 
 hd_status hd_graph_optimise(const hd_graph *graph, hd_graph **out, hd_error **err) {
-    *out = NULL;
-    hd_graph *live = NULL, *fused = NULL;
-    HD_TRY(hd_graph_rewrite(graph, NULL, NULL, &live, err)); /* so that dead readers do not count as uses */
-    hd_status status = fuse(live, &fused, err);
+    HD_TRY(hd_graph_rewrite(graph, NULL, NULL, out, err)); /* so that dead readers do not count as uses */
+    hd_status status = fuse(out, err);
     if (status == HD_OK)
-        status = hd_graph_rewrite(fused, NULL, NULL, out, err);
-    hd_graph_destroy(live);
-    hd_graph_destroy(fused);
-    return status == HD_OK ? hd_graph_fuse_maps(out, err) : status;
+        status = hd_graph_fuse_expansions(out, err);
+    if (status == HD_OK)
+        status = hd_graph_fuse_maps(out, err);
+    if (status != HD_OK) {
+        hd_graph_destroy(*out);
+        *out = NULL;
+    }
+    return status;
 }

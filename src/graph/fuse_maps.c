@@ -128,19 +128,9 @@ static bool emit_group(hd_graph *to, const hd_graph *from, const hd_node *node, 
 
 hd_status hd_graph_fuse_maps(hd_graph **graph, hd_error **err) {
     fuser f = {.graph = *graph};
-    hd_graph *fused = NULL, *live = NULL;
     hd_status status = form_groups(&f, err);
-    if (status == HD_OK && !f.has_chain) {
-        hd_arena_free(&f.arena);
-        return HD_OK;
-    }
-    if (status == HD_OK)
-        status = hd_graph_rewrite(*graph, emit_group, &f, &fused, err);
-    if (status == HD_OK)
-        status = hd_graph_rewrite(fused, NULL, NULL, &live, err);
+    if (status == HD_OK && f.has_chain)
+        status = hd_graph_apply_pass(graph, emit_group, &f, err);
     hd_arena_free(&f.arena);
-    hd_graph_destroy(fused);
-    hd_graph_destroy(*graph);
-    *graph = live;
     return status;
 }

@@ -1,0 +1,18 @@
+/* A 1 x 1 convolution and the depthwise 3 x 3 one that alone reads it, as in MobileNet's blocks. Each has a
+ * bias, a scale and a clamp, as in fused.h. Only plans have this operator, so it is not in the registry. */
+#ifndef HD_OPS_EXPANSION_H
+#define HD_OPS_EXPANSION_H
+
+#include "ops/fused.h"
+
+/* The input, the depthwise weights and their finish come first, as for FusedConv. */
+enum {
+    HD_EXPANSION_WEIGHTS = 2 + HD_FINISH_INPUTS,
+    HD_EXPANSION_BIAS,
+    HD_EXPANSION_SCALE,
+    HD_EXPANSION_INPUTS
+};
+
+extern const hd_op hd_op_fused_expansion;
+
+#endif
