@@ -149,7 +149,7 @@ def symbol(nodes: list[tuple[str, str, list[int]]], heads: list[int]) -> str:
 
 @case(2 * LAYERS)
 def mxnet_inputs(n: int) -> str:
-    nodes = [
+    nodes: list[dict[str, Any]] = [
         {"op": "null", "name": f"data{i}", "attrs": {"__shape__": "(1, 2)"}, "inputs": []} for i in range(n)
     ]
     nodes.append(
