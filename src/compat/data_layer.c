@@ -10,13 +10,3 @@ hd_status hd_check_data_source(const char *param, const char *source, int64_t ba
     return HD_OK;
 }
 
-hd_status hd_renew_batch(hd_tensor **tensor, const hd_type *type, hd_error **err) {
-    hd_tensor *old = *tensor;
-    if (old && old->references == 1 && old->view.storage->references == 1 &&
-        hd_same_type(&old->view.type, type)) {
-        old->view.storage->version++;
-        return HD_OK;
-    }
-    hd_tensor_release(old);
-    return hd_tensor_empty(type, tensor, err);
-}

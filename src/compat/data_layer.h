@@ -35,7 +35,5 @@ hd_data_layer_opener hd_open_database_layer, hd_open_image_layer, hd_open_hdf5_l
 
 /* Refuses a layer that lacks one of the two. */
 hd_status hd_check_data_source(const char *param, const char *source, int64_t batch, hd_error **err);
-/* Makes *tensor, which may be NULL, one of this type that nothing else holds, with elements to be set. */
-hd_status hd_renew_batch(hd_tensor **tensor, const hd_type *type, hd_error **err);
 
 #endif

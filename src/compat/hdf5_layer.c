@@ -93,7 +93,7 @@ static hd_status next_batch(hd_data_layer *base, hd_tensor *tops[], hd_error **e
     for (size_t i = 0; i < layer->top_count; i++) {
         hd_type type = layer->tops[i].type;
         type.dims[0] = hd_shard_rows(base->shard);
-        HD_TRY(hd_renew_batch(&layer->tops[i].batch, &type, err));
+        HD_TRY(hd_tensor_renew(&layer->tops[i].batch, &type, err));
         tops[i] = layer->tops[i].batch;
     }
     for (int64_t sample = -base->shard.first; sample < layer->batch - base->shard.first;

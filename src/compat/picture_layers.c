@@ -73,8 +73,8 @@ static hd_status add_record(picture_layer *layer, int64_t index, hd_record *reco
     hd_type type;
     HD_TRY(read_record(layer, record, &type, err));
     if (index == 0) {
-        HD_TRY(hd_renew_batch(&tops[0], &type, err));
-        HD_TRY(hd_renew_batch(&tops[1], &HD_TYPE(HD_FLOAT32, type.dims[0]), err));
+        HD_TRY(hd_tensor_renew(&tops[0], &type, err));
+        HD_TRY(hd_tensor_renew(&tops[1], &HD_TYPE(HD_FLOAT32, type.dims[0]), err));
     }
     if (!hd_same_shape(&type, &tops[0]->view.type))
         return fail_other_size(layer, &type, &tops[0]->view.type, err);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "graph/evaluate.h"
+#include "ops/check.h"
 #include "tensor/element.h"
 
 static hd_flaw flaw_in(const hd_view *contiguous) {
@@ -29,12 +30,6 @@ const char *hd_flaw_name(hd_flaw flaw) {
     return (const char *[]){"a finite number", "minus infinity", "infinity", "NaN"}[flaw];
 }
 
-static hd_status guard_shape(const hd_call *call, hd_error **err) {
-    (void)err;
-    call->out[0].type = call->in[0].type;
-    return HD_OK;
-}
-
 static hd_status guard_reference(const hd_call *call, hd_error **err) {
     hd_flaw flaw = flaw_in(&call->in[0]);
     hd_copy_elements(&call->out[0], &call->in[0]);
@@ -46,7 +41,7 @@ const hd_op hd_op_guard = {
     .flags = HD_OP_NO_GRADIENT,
     .min_inputs = 1,
     .max_inputs = 1,
-    .shape = guard_shape,
+    .shape = hd_shape_of_input,
     .reference = guard_reference,
 };
 

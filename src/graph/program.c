@@ -89,14 +89,7 @@ void hd_program_destroy(hd_program *program) {
 /* Running. */
 
 static hd_status bind_result(hd_tensor **kept, const hd_type *type, hd_storage *stand_in, hd_error **err) {
-    hd_tensor *old = *kept;
-    if (old && old->references == 1 && old->view.storage->references == 1 &&
-        hd_same_type(&old->view.type, type)) {
-        old->view.storage->version++;
-    } else {
-        hd_tensor_release(old);
-        HD_TRY(hd_tensor_empty(type, kept, err));
-    }
+    HD_TRY(hd_tensor_renew(kept, type, err));
     stand_in->address = hd_view_data(&(*kept)->view);
     return HD_OK;
 }

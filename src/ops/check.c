@@ -5,6 +5,12 @@
 
 #include "tensor/element.h"
 
+hd_status hd_shape_of_input(const hd_call *call, hd_error **err) {
+    (void)err;
+    call->out[0].type = call->in[0].type;
+    return HD_OK;
+}
+
 hd_status hd_check_dtype(const hd_type *type, hd_dtypes allowed, hd_error **err) {
     hd_dtype dtype = type->dtype;
     const struct {

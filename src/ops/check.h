@@ -25,6 +25,9 @@ typedef enum hd_dtypes {
     HD_ANY_DTYPE
 } hd_dtypes;
 
+/* The shape rule of an operator whose result has the type of its first input. */
+hd_status hd_shape_of_input(const hd_call *call, hd_error **err);
+
 hd_status hd_check_dtype(const hd_type *type, hd_dtypes allowed, hd_error **err);
 /* For an `expand` that needs a shape, which export may not know. */
 hd_status hd_check_known(const hd_type *type, hd_error **err);

@@ -4,12 +4,6 @@
 #include "ops/sample.h"
 #include "tensor/element.h"
 
-static hd_status copy_shape(const hd_call *call, hd_error **err) {
-    (void)err;
-    call->out[0].type = call->in[0].type;
-    return HD_OK;
-}
-
 static hd_status copy_reference(const hd_call *call, hd_error **err) {
     (void)err;
     hd_copy_elements(&call->out[0], &call->in[0]);
@@ -32,7 +26,7 @@ const hd_op hd_op_identity = {
     .flags = HD_OP_ONNX,
     .min_inputs = 1,
     .max_inputs = 1,
-    .shape = copy_shape,
+    .shape = hd_shape_of_input,
     .view = identity_view,
     .grad = copy_grad,
     .sample = hd_sample_any_tensor,
@@ -47,7 +41,7 @@ const hd_op hd_op_copy = {
     .summary = "The same elements in fresh memory. The planner changes layouts with it.",
     .min_inputs = 1,
     .max_inputs = 1,
-    .shape = copy_shape,
+    .shape = hd_shape_of_input,
     .reference = copy_reference,
     .expand = copy_expand,
     .grad = copy_grad,

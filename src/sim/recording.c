@@ -110,18 +110,6 @@ const char *hd_sim_file(const hd_sim *sim, size_t index) {
                                                                        : NULL;
 }
 
-/* NULL if memory ran out. */
-static HD_PRINTF(2, 3) char *format_text(hd_sim_recording *r, const char *format, ...) {
-    hd_buffer text = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    hd_buffer_vprintf(&text, format, arguments);
-    va_end(arguments);
-    char *kept = text.failed ? NULL : hd_arena_strdup(&r->arena, hd_buffer_text(&text));
-    hd_buffer_free(&text);
-    return kept;
-}
-
 static size_t row_bytes(const stream *s) {
     return hd_dtype_size(s->type.dtype) * (size_t)(s->type.rank == 2 ? s->type.dims[1] : 1);
 }
@@ -178,9 +166,9 @@ static hd_status open_file(const hd_sim *sim, const track *t, hd_hdf5 **out, hd_
     hd_sim_recording *r = sim->recording;
     bool several = sim->lpu_count > 1, old = t->lpu->dialect == HD_SIM_2015;
     const char *extension = strrchr(r->path, '.');
-    const char *path =
-        format_text(r, "%.*s%s%s%s%s%s", (int)(extension - r->path), r->path, several ? "_" : "",
-                    several ? t->lpu->name : "", old ? "_" : "", old ? quantity_names[t->what] : "", extension);
+    const char *path = hd_arena_printf(&r->arena, "%.*s%s%s%s%s%s", (int)(extension - r->path), r->path,
+                                       several ? "_" : "", several ? t->lpu->name : "", old ? "_" : "",
+                                       old ? quantity_names[t->what] : "", extension);
     if (!path)
         return hd_fail_memory(err);
     for (size_t i = 0; i < r->file_count; i++)
@@ -205,19 +193,19 @@ static hd_status open_track(const hd_sim *sim, track *t, const char *uids, hd_er
     hd_type type = HD_TYPE(spikes && !r->is_hdf5 ? HD_UINT8 : HD_FLOAT64, 0, t->columns);
     if (!r->is_hdf5) {
         t->as_events = spikes && r->options.spike_events;
-        return open_stream(r, NULL,
-                           format_text(r, "%s/%s%s", t->lpu->name, name, t->as_events ? "_events" : ""),
-                           t->as_events ? HD_TYPE(HD_INT64, 0, 2) : type, spikes, &t->rows, err);
+        return open_stream(
+            r, NULL, hd_arena_printf(&r->arena, "%s/%s%s", t->lpu->name, name, t->as_events ? "_events" : ""),
+            t->as_events ? HD_TYPE(HD_INT64, 0, 2) : type, spikes, &t->rows, err);
     }
     hd_hdf5 *file;
     HD_TRY(open_file(sim, t, &file, err));
     if (t->lpu->dialect == HD_SIM_2015)
         return open_stream(r, file, "array", type, spikes, &t->rows, err);
     t->as_events = spikes;
-    const char *uids_name = format_text(r, "%s/uids", spikes ? "spike_state" : name);
+    const char *uids_name = hd_arena_printf(&r->arena, "%s/uids", spikes ? "spike_state" : name);
     HD_TRY(uids_name ? hd_hdf5_write_texts(file, uids_name, uids, t->columns, err) : hd_fail_memory(err));
     if (!spikes)
-        return open_stream(r, file, format_text(r, "%s/data", name), type, false, &t->rows, err);
+        return open_stream(r, file, hd_arena_printf(&r->arena, "%s/data", name), type, false, &t->rows, err);
     HD_TRY(open_stream(r, file, "spike_state/data/time", HD_TYPE(HD_FLOAT64, 0), false, &t->times, err));
     return open_stream(r, file, "spike_state/data/index", HD_TYPE(HD_INT32, 0), false, &t->indices, err);
 }

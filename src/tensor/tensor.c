@@ -40,6 +40,17 @@ hd_status hd_tensor_empty(const hd_type *type, hd_tensor **out, hd_error **err) 
     return allocate(NULL, &layout, out, err);
 }
 
+hd_status hd_tensor_renew(hd_tensor **tensor, const hd_type *type, hd_error **err) {
+    hd_tensor *old = *tensor;
+    if (old && old->references == 1 && old->view.storage->references == 1 &&
+        hd_same_type(&old->view.type, type)) {
+        old->view.storage->version++;
+        return HD_OK;
+    }
+    hd_tensor_release(old);
+    return hd_tensor_empty(type, tensor, err);
+}
+
 hd_status hd_tensor_zeros(const hd_type *type, hd_tensor **out, hd_error **err) {
     HD_TRY(hd_tensor_empty(type, out, err));
     memset(hd_view_data(&(*out)->view), 0, hd_type_bytes(type));

@@ -12,6 +12,8 @@ struct hd_tensor {
 /* Contiguous, on the host; hd_tensor_empty leaves the elements unset. Both check the type. */
 hd_status hd_tensor_empty(const hd_type *type, hd_tensor **out, hd_error **err);
 hd_status hd_tensor_zeros(const hd_type *type, hd_tensor **out, hd_error **err);
+/* Makes *tensor, which may be NULL, such a tensor that nothing else holds. It stays if it is one already. */
+hd_status hd_tensor_renew(hd_tensor **tensor, const hd_type *type, hd_error **err);
 /* Another window on existing storage. */
 hd_status hd_tensor_from_view(const hd_view *view, hd_tensor **out, hd_error **err);
 /* The same, but it takes over the caller's reference to the storage, even if it fails. */

@@ -37,13 +37,10 @@ static hd_pb_int number(int64_t value) {
 
 static const char *printed(exporter *ex, const char *format, ...) HD_PRINTF(2, 3);
 static const char *printed(exporter *ex, const char *format, ...) {
-    hd_buffer text = {0};
     va_list arguments;
     va_start(arguments, format);
-    hd_buffer_vprintf(&text, format, arguments);
+    const char *kept = noted(ex, hd_arena_vprintf(&ex->arena, format, arguments));
     va_end(arguments);
-    const char *kept = noted(ex, text.failed ? NULL : hd_arena_strdup(&ex->arena, text.data));
-    hd_buffer_free(&text);
     return onnx_text(kept);
 }
 
