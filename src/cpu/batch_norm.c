@@ -156,14 +156,15 @@ static hd_status run_normalize(const hd_call *call, hd_error **err) {
     return HD_OK;
 }
 
+const hd_kernel hd_batch_moments_kernel = {"column sums", prepare, run_moments, .flushes_denormals = true};
+
 const hd_kernel *hd_choose_batch_norm(hd_call *call) {
-    static const hd_kernel moments = {"column sums", prepare, run_moments, .flushes_denormals = true};
     static const hd_kernel gradient = {"column sums", prepare, run_gradient, .flushes_denormals = true};
     static const hd_kernel normalize = {"columns", prepare, run_normalize, .flushes_denormals = true};
     const hd_op *op = call->is.op;
     bool is_gradient = op == &hd_op_batch_norm_grad || op == &hd_op_fused_batch_norm_grad;
     const hd_kernel *kernel = is_gradient                    ? &gradient
-                              : op == &hd_op_batch_moments   ? &moments
+                              : op == &hd_op_batch_moments   ? &hd_batch_moments_kernel
                               : op == &hd_op_batch_normalize ? &normalize
                                                              : NULL;
     if (!kernel || !hd_all_float32(call) || call->in[0].type.rank < 2)

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "cpu/sweep.h"
+#include "cpu/tally.h"
 
 typedef enum form { UNSUITED, DEPTHWISE, GROUPED, FEW_TARGETS } form;
 
@@ -18,6 +19,7 @@ typedef struct channelwise {
     hd_run layout; /* of the weights */
     int64_t weight_floats;
     hd_finish finish;
+    hd_tally tally;           /* whose patches are the rows */
     int64_t tap_entries;      /* of scratch, for each worker */
     int64_t parts, part_rows; /* of the weight gradient's sum */
     size_t taps_at, weights_at;
@@ -30,6 +32,7 @@ typedef struct run_job {
     hd_run_walker walker;
     hd_finish finish;
     float *weights; /* or a part of their gradient */
+    hd_tally tally;
 } run_job;
 
 static bool is_weight_grad(const hd_call *call) {
@@ -97,7 +100,7 @@ static bool keeps_weights(const hd_call *call, form how) {
 }
 
 static hd_status prepare(hd_call *call, hd_error **err) {
-    enum { MOST_PARTS = 64, LEAST_PART_PIXELS = 32 };
+    enum { MOST_PARTS = 64, LEAST_PART_PIXELS = 32, MOST_PATCH_PIXELS = 512 };
     channelwise sketch = {.finish = hd_plan_finish(call)};
     sketch.form = form_of(call, &sketch.window);
     const hd_image source = hd_image_of(&call->in[0]);
@@ -111,9 +114,10 @@ static hd_status prepare(hd_call *call, hd_error **err) {
     sketch.tap_entries = hd_run_scratch(&sketch.window, &source);
     sketch.taps_at =
         hd_scratch_add(&call->scratch_bytes, sketch.tap_entries * hd_pool_threads(call->pool), sizeof(int64_t));
+    const hd_sweep sweep = hd_sweep_of(&sketch.window, false, 0);
+    const int64_t rows = hd_sweep_rows(&sweep, source.batch);
+    sketch.tally = hd_plan_tally(call, sweep.axes[2].windows <= MOST_PATCH_PIXELS ? rows : 0);
     if (is_weight_grad(call)) {
-        hd_sweep sweep = hd_sweep_of(&sketch.window, false, 0);
-        int64_t rows = hd_sweep_rows(&sweep, source.batch);
         sketch.part_rows =
             hd_max(hd_ceil_div(rows, MOST_PARTS), hd_ceil_div(LEAST_PART_PIXELS, sweep.axes[2].windows));
         sketch.parts = hd_ceil_div(rows, sketch.part_rows);
@@ -182,9 +186,7 @@ static void slide_rows(void *argument, int64_t first, int64_t end, int worker) {
     for (int64_t row = first; row < end; row++) {
         const int64_t sample = row / down->windows,
                       top = lowest_tap(down) + row % down->windows * down->source_step;
-        slide.rows = 3 - (top < 0) - (top + 3 > source->sizes[1]);
-        slide.weights =
-            job->weights + (direction < 0 ? 8 * source->channels : 0) + (top < 0 ? 3 * slide.tap_step : 0);
+        hd_clip_slide(&slide, job->weights + (direction < 0 ? 8 * source->channels : 0), top, source->sizes[1]);
         for (int64_t pixel = 0; pixel < across->windows; pixel += block) {
             const int64_t left = lowest_tap(across) + pixel * slide.stride;
             slide.pixels = hd_min(block, across->windows - pixel);
@@ -201,11 +203,26 @@ static void slide_rows(void *argument, int64_t first, int64_t end, int worker) {
     }
 }
 
+static void convolve_and_tally(void *argument, int64_t first, int64_t end, int worker) {
+    const run_job *job = argument;
+    hd_range_task *const convolve = can_slide(job) ? slide_rows : walk_rows;
+    const int64_t channels = job->tally.channels, pixels = job->walker.sweep.axes[2].windows;
+    for (int64_t row = first; row < end; row++) {
+        convolve(argument, row, row + 1, worker);
+        const hd_patch patch = {hd_floats(&job->call->out[0]) + row * pixels * channels,
+                                channels,
+                                {1, 1, pixels},
+                                {0, 0, channels}};
+        hd_tally_patch(hd_micro_of(job->call), &job->tally, row, 0, &patch);
+    }
+}
+
 static hd_status run(const hd_call *call, hd_error **err) {
     (void)err;
     channelwise *plan = call->state;
     bool transposed = hd_is_transposed_conv(call);
-    run_job job = {call, plan, .finish = hd_bind_finish(call, plan->finish), hd_floats(&call->in[1])};
+    run_job job = {call, plan, .finish = hd_bind_finish(call, plan->finish), hd_floats(&call->in[1]),
+                   hd_bind_tally(call, plan->tally)};
     if (keeps_weights(call, plan->form)) {
         job.weights = plan->packed;
     } else if (plan->form != DEPTHWISE) {
@@ -218,8 +235,12 @@ static hd_status run(const hd_call *call, hd_error **err) {
         job.walker.sweep = hd_sweep_of(&plan->window, transposed, phase);
         hd_parallel_ranges(call->pool, hd_sweep_rows(&job.walker.sweep, plan->window.batch),
                            job.walker.sweep.axes[2].windows * plan->weight_floats / 4,
-                           can_slide(&job) ? slide_rows : walk_rows, &job);
+                           job.tally.sums    ? convolve_and_tally
+                           : can_slide(&job) ? slide_rows
+                                             : walk_rows,
+                           &job);
     }
+    hd_conclude_tally(call, &job.tally);
     return HD_OK;
 }
 

@@ -99,6 +99,7 @@ static hd_status prepare(hd_call *call, hd_error **err) {
         HD_TRY(hd_gemm_prepare(product, call, !conv->windowed, &bytes, err));
         call->scratch_bytes = bytes > call->scratch_bytes ? bytes : call->scratch_bytes;
     }
+    conv->products[0].tally = hd_plan_tally(call, hd_gemm_patches(&conv->products[0]));
     return HD_OK;
 }
 

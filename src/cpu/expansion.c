@@ -3,8 +3,6 @@
  * the bits that the two layers would give apart. */
 #include "ops/expansion.h"
 
-#include <math.h>
-
 #include "base/error.h"
 #include "cpu/gemm.h"
 
@@ -40,9 +38,7 @@ static hd_status prepare(hd_call *call, hd_error **err) {
     const int64_t width = hd_micro_of(call)->panel_width;
     const int threads = hd_pool_threads(call->pool);
     e->second = hd_plan_finish(call);
-    e->first = (hd_finish){.low = (float)hd_real_attr(&call->is, "first_low"),
-                           .high = (float)hd_real_attr(&call->is, "first_high")};
-    e->first.clamps = e->first.low > -INFINITY || e->first.high < INFINITY;
+    e->first = hd_clamp_of(call, "first_low", "first_high");
     for (int i = 0; i < 2; i++) {
         e->strides[i] = hd_attr_of(&call->is, "strides")->ints[i];
         e->pads[i] = hd_attr_of(&call->is, "pads")->ints[i];
@@ -115,8 +111,7 @@ static void slide(const expansion_job *job, const band *at) {
                     .tap_step = y[1]};
     for (int64_t row = at->first; row < at->end; row++) {
         const int64_t top = row * e->strides[0] - e->pads[0];
-        run.rows = 3 - (top < 0) - (top + 3 > x[2]);
-        run.weights = hd_floats(&job->call->in[1]) + at->channel + (top < 0 ? 3 * run.tap_step : 0);
+        hd_clip_slide(&run, hd_floats(&job->call->in[1]) + at->channel, top, x[2]);
         run.x = at->wide + (hd_max(top, 0) - at->top) * run.row_step + (1 - e->pads[1]) * width;
         run.y = hd_floats(&job->call->out[0]) + (at->sample * y[2] + row) * y[3] * y[1] + at->channel;
         e->weights.micro->slide_depthwise(&run, &finish);

@@ -5,6 +5,8 @@
 
 /* A panel of B stays in L1 while a block of A streams from L2. */
 enum { MOST_DEPTH = 320, MOST_ROWS = 144, MOST_COLUMNS = 256 };
+/* Of a tally. It is a whole number of tiles in every instruction set. */
+enum { PATCH_ROWS = 24 };
 
 typedef struct gemm_job {
     const hd_gemm *gemm;
@@ -12,6 +14,7 @@ typedef struct gemm_job {
     float *c, *packed, *parts;
     const hd_finish *finish;
     float *staged;
+    hd_tally tally;
 } gemm_job;
 
 static int64_t padded_columns(const hd_gemm *g) {
@@ -31,10 +34,10 @@ static void cut_depth(hd_gemm *g) {
     g->depth_block = hd_block_within(g->part_depth, MOST_DEPTH, 8);
 }
 
-static void cut_result(hd_gemm *g, int threads) {
+static void cut_result(hd_gemm *g, int threads, int64_t row_unit) {
     enum { TASKS_A_THREAD = 8, LEAST_WORK = 1 << 18 /* multiply-adds */ };
     const int64_t tile = g->micro->tile_rows, panel = g->micro->panel_width;
-    g->row_block = hd_block_within(g->rows, MOST_ROWS, tile);
+    g->row_block = hd_block_within(g->rows, MOST_ROWS, row_unit);
     g->column_block = hd_block_within(g->columns, MOST_COLUMNS, panel);
     for (;;) {
         int64_t row_blocks = hd_ceil_div(g->rows, g->row_block),
@@ -47,8 +50,8 @@ static void cut_result(hd_gemm *g, int threads) {
         bool by_rows = g->rows > g->columns && g->row_block > 8 * tile;
         if (!by_rows && g->column_block > panel)
             g->column_block = hd_block_size(g->column_block, 2, panel);
-        else if (by_rows || (tasks < 2 * threads && g->row_block > 2 * tile))
-            g->row_block = hd_block_size(g->row_block, 2, tile);
+        else if (by_rows || (tasks < 2 * threads && g->row_block > hd_max(2 * tile, row_unit)))
+            g->row_block = hd_block_size(g->row_block, 2, row_unit);
         else
             return;
     }
@@ -140,7 +143,7 @@ hd_status hd_gemm_prepare(hd_gemm *g, const hd_call *call, int b_input, size_t *
     int threads = hd_pool_threads(call->pool);
     g->micro = hd_micro_of(call);
     cut_depth(g);
-    cut_result(g, threads);
+    cut_result(g, threads, hd_wants_moments(call) ? PATCH_ROWS : g->micro->tile_rows);
     plan_staging(g, threads, scratch_bytes);
     if (g->parts > 1)
         g->parts_at =
@@ -152,6 +155,10 @@ hd_status hd_gemm_prepare(hd_gemm *g, const hd_call *call, int b_input, size_t *
         return hd_gemm_prepare_panels(g, call, b_input, scratch_bytes, err);
     g->packed_at = hd_scratch_add(scratch_bytes, threads * g->depth_block * g->column_block, sizeof(float));
     return HD_OK;
+}
+
+int64_t hd_gemm_patches(const hd_gemm *g) {
+    return g->parts > 1 ? 0 : hd_ceil_div(g->rows, PATCH_ROWS);
 }
 
 void hd_gemm_release(hd_gemm *gemm) {
@@ -191,6 +198,18 @@ static const float *stage_a(const gemm_job *job, int worker, const float *a, con
     for (int64_t k = 0; k < panel->depth; k++)
         a_steps[k] = k * width;
     return staged;
+}
+
+static void tally_block(const gemm_job *job, const block *at, int64_t columns, const hd_panel *panel) {
+    const hd_target target = target_of(job, at->batch);
+    const int64_t *rows = panel->c_rows;
+    hd_patch patch = {.channels = columns, {1, 1}, {0, 0, panel->rows > 1 ? rows[1] - rows[0] : 0}};
+    for (int64_t row = 0; row < panel->rows; row += PATCH_ROWS) {
+        patch.x = target.data + target.origin + at->column + rows[row];
+        patch.sizes[2] = hd_min(PATCH_ROWS, panel->rows - row);
+        hd_tally_patch(job->gemm->micro, &job->tally, (at->row + row) / PATCH_ROWS, target.column + at->column,
+                       &patch);
+    }
 }
 
 static void multiply_block(void *argument, int64_t task, int worker) {
@@ -243,6 +262,8 @@ static void multiply_block(void *argument, int64_t task, int worker) {
         }
         depth += panel.depth;
     } while (depth < end);
+    if (job->tally.sums)
+        tally_block(job, &at, column_end - at.column, &panel);
 }
 
 static void add_parts(void *argument, int64_t first, int64_t end, int worker) {
@@ -261,9 +282,11 @@ static void add_parts(void *argument, int64_t first, int64_t end, int worker) {
 void hd_gemm_run(const hd_gemm *g, const hd_call *call, const float *a, const float *b, float *c,
                  const hd_finish *finish) {
     float *parts = hd_scratch_at(call, g->parts_at), *staged = hd_scratch_at(call, g->staged_at);
-    gemm_job job = {g, a, b, c, hd_gemm_panels(g, call, b), parts, finish, staged};
+    gemm_job job = {
+        g, a, b, c, hd_gemm_panels(g, call, b), parts, finish, staged, hd_bind_tally(call, g->tally)};
     int64_t blocks = hd_ceil_div(g->rows, g->row_block) * hd_ceil_div(g->columns, g->column_block);
     hd_pool_run(call->pool, g->batches * g->parts * blocks, multiply_block, &job);
     if (g->parts > 1)
         hd_parallel_ranges(call->pool, g->batches * g->rows, g->parts * g->columns, add_parts, &job);
+    hd_conclude_tally(call, &job.tally);
 }

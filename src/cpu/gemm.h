@@ -4,7 +4,7 @@
 #ifndef HD_CPU_GEMM_H
 #define HD_CPU_GEMM_H
 
-#include "cpu/kernels.h"
+#include "cpu/tally.h"
 #include "cpu/walk.h"
 
 typedef struct hd_gemm_b {
@@ -25,6 +25,7 @@ typedef struct hd_gemm {
         hd_walk batches, rows;
     } c;
     int64_t batch_columns; /* how far the vectors of the finish move on with each batch */
+    hd_tally tally;        /* planned afterwards, with hd_gemm_patches */
 
     /* The plan. */
     const hd_micro *micro;
@@ -38,6 +39,8 @@ typedef struct hd_gemm {
 /* Packs B now if input `b_input` of the call is constant. Adds what it needs to *scratch_bytes. */
 hd_status hd_gemm_prepare(hd_gemm *gemm, const hd_call *call, int b_input, size_t *scratch_bytes,
                           hd_error **err);
+/* For a tally of C, whose rows must then be evenly spaced. */
+int64_t hd_gemm_patches(const hd_gemm *gemm);
 /* finish may be NULL. */
 void hd_gemm_run(const hd_gemm *gemm, const hd_call *call, const float *a, const float *b, float *c,
                  const hd_finish *finish);

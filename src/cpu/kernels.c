@@ -76,13 +76,15 @@ void hd_ask_for_finish(hd_call *call, bool channels_on_axis_1) {
         lay_out(&call->in[i]);
 }
 
-hd_finish hd_plan_finish(const hd_call *call) {
-    if (!(call->is.op->flags & HD_OP_FUSED))
-        return (hd_finish){0};
-    hd_finish finish = {.low = (float)hd_real_attr(&call->is, "low"),
-                        .high = (float)hd_real_attr(&call->is, "high")};
+hd_finish hd_clamp_of(const hd_call *call, const char *low, const char *high) {
+    hd_finish finish = {.low = (float)hd_real_attr(&call->is, low),
+                        .high = (float)hd_real_attr(&call->is, high)};
     finish.clamps = finish.low > -INFINITY || finish.high < INFINITY;
     return finish;
+}
+
+hd_finish hd_plan_finish(const hd_call *call) {
+    return call->is.op->flags & HD_OP_FUSED ? hd_clamp_of(call, "low", "high") : (hd_finish){0};
 }
 
 hd_finish hd_bind_finish(const hd_call *call, hd_finish planned) {

@@ -35,6 +35,8 @@ const hd_kernel *hd_choose_wide_mat_mul(hd_call *call);
 const hd_kernel *hd_choose_fold(hd_call *call);
 const hd_kernel *hd_choose_update(hd_call *call);
 
+extern const hd_kernel hd_batch_moments_kernel;
+
 /* The cost of a convolution's direct kernel, over that of a matrix product one panel wide. */
 double hd_few_targets_cost(const hd_call *call);
 
@@ -83,6 +85,8 @@ void *hd_scratch_at(const hd_call *call, size_t offset);
 /* For the operators of ops/fused.h and their plain forms. Asks for the output's channels to be adjacent (on
  * axis 1, or else on the last), for the residual to be laid out like it, and for contiguous vectors. */
 void hd_ask_for_finish(hd_call *call, bool channels_on_axis_1);
+/* One that only clamps, between these attributes. */
+hd_finish hd_clamp_of(const hd_call *call, const char *low, const char *high);
 /* Reads the clamp, and nothing that changes from run to run. */
 hd_finish hd_plan_finish(const hd_call *call);
 hd_finish hd_bind_finish(const hd_call *call, hd_finish planned);

@@ -90,6 +90,12 @@ typedef struct hd_slide {
     float *y;
 } hd_slide;
 
+/* Sets the rows and the weights for windows that begin at row `top` of `height`. */
+static inline void hd_clip_slide(hd_slide *slide, const float *weights, int64_t top, int64_t height) {
+    slide->rows = 3 - (top < 0) - (top + 3 > height);
+    slide->weights = weights + (top < 0 ? 3 * slide->tap_step : 0);
+}
+
 /* A block of an element-wise operator. An operand's step along a row is 1 or 0. Booleans are bytes. */
 typedef struct hd_map_operand {
     void *data;
@@ -122,6 +128,12 @@ typedef struct hd_columns {
     int64_t rows, columns, row_step;
     const float *x, *centre, *dy, *y, *offset;
 } hd_columns;
+
+/* A box of pixels, each with adjacent channels. */
+typedef struct hd_patch {
+    const float *x;
+    int64_t channels, sizes[3], steps[3];
+} hd_patch;
 
 typedef struct hd_sgd_step {
     float rate, momentum, decay;
@@ -220,6 +232,7 @@ typedef struct hd_response_block {
     /* Sets first to the sums of x, if there is no centre; of d, and second to those of d * d, if there is no  \
      * dy; else of g, and second to those of g * d. */                                                         \
     X(column_sums, (const hd_columns *block, float *first, float *second))                                     \
+    X(sum_patch, (const hd_patch *patch, float *sums, float *squares))                                         \
     /* dx = a * g + b * d + c, where coefficients holds the rows a, b and c. */                                \
     X(batch_norm_grad, (const hd_columns *block, const float *coefficients, float *dx))                        \
     X(row_sums, (const float *x, int64_t rows, int64_t columns, int64_t row_step, float *sums))                \

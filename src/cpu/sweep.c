@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "ops/fused.h"
+
 hd_image hd_image_of(const hd_view *view) {
     hd_image image = {view->type.dims[0], view->type.dims[1], {1, 1, 1},
                       view->strides[0],   view->strides[1],   {0}};
@@ -32,7 +34,7 @@ static bool is_nearly_all_padding(const hd_call *call, const hd_window *window) 
 bool hd_tuned_conv_window(const hd_call *call, hd_window *window) {
     const hd_op *op = call->is.op;
     hd_status (*resolve)(const hd_operation *, const hd_type *, const hd_type *, hd_window *, hd_error **);
-    if (op == &hd_op_conv || op == &hd_op_fused_conv)
+    if (op == &hd_op_conv || hd_fused_head(op) == &hd_op_conv)
         resolve = hd_conv_window;
     else if (hd_is_transposed_conv(call))
         resolve = hd_conv_transpose_window;

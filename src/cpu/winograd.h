@@ -7,6 +7,7 @@
 #define HD_CPU_WINOGRAD_H
 
 #include "cpu/sweep.h"
+#include "cpu/tally.h"
 
 /* An axis with one tap has one point, and is not transformed. */
 typedef struct hd_winograd_axis {
@@ -43,6 +44,9 @@ int64_t hd_point_step(int64_t floats);
 void hd_winograd_transform(const hd_winograd *w, hd_transform transform, const hd_image *image,
                            const hd_target *pixels, int64_t first_tile, int64_t count, const hd_points *points,
                            int64_t first_slot);
+/* Sums `count` tiles of results, which are the patches. */
+void hd_winograd_tally(const hd_winograd *w, const hd_image *image, const hd_target *pixels, int64_t first_tile,
+                       int64_t count, const hd_tally *tally);
 /* Stores the gradients of so many source channels, one a slot, and target channels. dw is sources x taps x
  * groups x targets. */
 void hd_winograd_store_weights(const hd_winograd *w, hd_target dw, int64_t sources, int64_t targets,

@@ -23,6 +23,7 @@ typedef struct convolution {
     hd_gemm plain;           /* only packs the weights */
     hd_storage *transformed; /* if they are kept */
     hd_finish finish;
+    hd_tally tally;
     int64_t panels, block, depth_block;
     bool by_tiles;
     int64_t slices, shares; /* by weights: the tasks among which a panel's points, and its tiles, are divided */
@@ -40,6 +41,7 @@ typedef struct conv_job {
     hd_finish finish;
     int64_t group, first, count; /* the last two are of tiles */
     hd_points sources, targets;
+    hd_tally tally;
 } conv_job;
 
 static int64_t source_floats(const convolution *c) {
@@ -178,6 +180,7 @@ static hd_status prepare(hd_call *call, hd_error **err) {
         c->sources_at = hd_scratch_add(scratch, w->points * c->source_step, sizeof(float));
     if (c->slices > 1)
         c->targets_at = hd_scratch_add(scratch, c->panels * w->points * c->target_step, sizeof(float));
+    c->tally = hd_plan_tally(call, w->tiles);
     if (w->keeps_weights)
         return keep_transformed(c, call, err);
     return hd_gemm_prepare_panels(&c->plain, call, 1, &call->scratch_bytes, err);
@@ -246,6 +249,8 @@ static void store_results(const conv_job *job, int64_t channel, int64_t channels
                    hd_does_anything(&job->finish) ? &job->finish : NULL};
     hd_winograd_transform(&job->plan->w, HD_TRANSFORM_CONTRACT, &image, &y, job->first, job->count,
                           &job->targets, 0);
+    if (job->tally.sums)
+        hd_winograd_tally(&job->plan->w, &image, &y, job->first, job->count, &job->tally);
 }
 
 /* By weights that are all transformed. The results of `panels` panels go to the first of job->targets. */
@@ -367,11 +372,15 @@ static void convolve_group(conv_job job) {
 static hd_status run(const hd_call *call, hd_error **err) {
     (void)err;
     const convolution *c = call->state;
-    conv_job job = {call, c, c->transformed ? NULL : hd_gemm_panels(&c->plain, call, hd_floats(&call->in[1])),
+    conv_job job = {call,
+                    c,
+                    c->transformed ? NULL : hd_gemm_panels(&c->plain, call, hd_floats(&call->in[1])),
                     .finish = hd_bind_finish(call, c->finish),
-                    .sources = points_at(c, hd_scratch_at(call, c->sources_at), c->source_step)};
+                    .sources = points_at(c, hd_scratch_at(call, c->sources_at), c->source_step),
+                    .tally = hd_bind_tally(call, c->tally)};
     for (; job.group < c->w.groups; job.group++)
         convolve_group(job);
+    hd_conclude_tally(call, &job.tally);
     return HD_OK;
 }
 

@@ -86,37 +86,67 @@ static void clear_points(const hd_winograd *w, int64_t channels, const hd_points
                              points->point_step, &(float){0}, 0, 0, w->points, width);
 }
 
+/* Goes through the tiles of inputs, or else of results, in order. */
+typedef struct tile_cursor {
+    const hd_winograd *w;
+    const hd_image *image;
+    bool is_input;
+    int sizes[HD_SWEEP_RANK];
+    int64_t index[1 + HD_SWEEP_RANK], limits[1 + HD_SWEEP_RANK];
+} tile_cursor;
+
+static inline tile_cursor cursor_at(const hd_winograd *w, const hd_image *image, bool is_input, int64_t tile) {
+    tile_cursor at = {w, image, is_input, .limits = {image->batch}};
+    for (int i = HD_SWEEP_RANK - 1; i >= 0; tile /= w->axes[i--].tiles) {
+        at.sizes[i] = is_input ? w->axes[i].points : w->axes[i].results;
+        at.limits[1 + i] = w->axes[i].tiles;
+        at.index[1 + i] = tile % w->axes[i].tiles;
+    }
+    at.index[0] = tile;
+    return at;
+}
+
+/* Says which of the tile's elements are in the image, gives the offset of the first, and moves on. */
+static inline int64_t take_tile(tile_cursor *at, int64_t first[], int64_t extents[]) {
+    int64_t offset = at->index[0] * at->image->batch_step;
+    for (int i = 0; i < HD_SWEEP_RANK; i++) {
+        const hd_winograd_axis *axis = &at->w->axes[i];
+        int64_t start = at->index[1 + i] * axis->results + (at->is_input ? axis->source_first : 0);
+        first[i] = hd_max(-start, 0);
+        extents[i] = hd_min(at->image->sizes[i] - start, at->sizes[i]) - first[i];
+        offset += (start + first[i]) * at->image->steps[i];
+    }
+    hd_next_index(at->index, at->limits, 1 + HD_SWEEP_RANK);
+    return offset;
+}
+
 void hd_winograd_transform(const hd_winograd *w, hd_transform transform, const hd_image *image,
                            const hd_target *pixels, int64_t first_tile, int64_t count, const hd_points *points,
                            int64_t first_slot) {
-    const bool is_input = transform == HD_TRANSFORM_INPUT;
-    int sizes[HD_SWEEP_RANK];
-    int64_t index[1 + HD_SWEEP_RANK], limits[1 + HD_SWEEP_RANK] = {image->batch};
-    for (int i = HD_SWEEP_RANK - 1; i >= 0; first_tile /= w->axes[i--].tiles) {
-        sizes[i] = is_input ? w->axes[i].points : w->axes[i].results;
-        limits[1 + i] = w->axes[i].tiles;
-        index[1 + i] = first_tile % w->axes[i].tiles;
-    }
-    index[0] = first_tile;
+    tile_cursor at = cursor_at(w, image, transform == HD_TRANSFORM_INPUT, first_tile);
     tile_transform t =
-        plan_passes(w, transform, sizes, image->steps, w->axes[2].results * image->steps[2], points);
-    for (int64_t slot = first_slot; slot < first_slot + count;
-         slot++, hd_next_index(index, limits, 1 + HD_SWEEP_RANK)) {
+        plan_passes(w, transform, at.sizes, image->steps, w->axes[2].results * image->steps[2], points);
+    for (int64_t slot = first_slot; slot < first_slot + count; slot++) {
         hd_target tile = *pixels;
-        tile.origin += index[0] * image->batch_step;
         int64_t first[HD_SWEEP_RANK], extents[HD_SWEEP_RANK];
-        for (int i = 0; i < HD_SWEEP_RANK; i++) {
-            int64_t start = index[1 + i] * w->axes[i].results + (is_input ? w->axes[i].source_first : 0);
-            first[i] = hd_max(-start, 0);
-            extents[i] = hd_min(image->sizes[i] - start, sizes[i]) - first[i];
-            tile.origin += (start + first[i]) * image->steps[i];
-        }
+        tile.origin += take_tile(&at, first, extents);
         if (extents[0] <= 0 || extents[1] <= 0 || extents[2] <= 0) { /* an input that is all padding */
             clear_points(w, image->channels, points, slot);
             continue;
         }
         clip_passes(&t, first, extents);
         run_passes(&t, tile, image->channels, points, slot);
+    }
+}
+
+void hd_winograd_tally(const hd_winograd *w, const hd_image *image, const hd_target *pixels, int64_t first_tile,
+                       int64_t count, const hd_tally *tally) {
+    tile_cursor at = cursor_at(w, image, false, first_tile);
+    hd_patch patch = {.channels = image->channels};
+    memcpy(patch.steps, image->steps, sizeof patch.steps);
+    for (int64_t tile = first_tile; tile < first_tile + count; tile++) {
+        patch.x = pixels->data + pixels->origin + take_tile(&at, (int64_t[HD_SWEEP_RANK]){0}, patch.sizes);
+        hd_tally_patch(w->micro, tally, tile, pixels->column, &patch);
     }
 }
 

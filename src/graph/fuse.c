@@ -276,6 +276,8 @@ hd_status hd_graph_optimise(const hd_graph *graph, hd_graph **out, hd_error **er
     HD_TRY(hd_graph_rewrite(graph, NULL, NULL, out, err)); /* so that dead readers do not count as uses */
     hd_status status = fuse(out, err);
     if (status == HD_OK)
+        status = hd_graph_fuse_moments(out, err);
+    if (status == HD_OK)
         status = hd_graph_fuse_expansions(out, err);
     if (status == HD_OK)
         status = hd_graph_fuse_maps(out, err);

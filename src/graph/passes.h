@@ -6,8 +6,10 @@
 /* A copy of a concrete graph without dead nodes, and with neighbours fused wherever the context's back end has
  * the fused kernel. Constants were folded as the graph was traced. */
 hd_status hd_graph_optimise(const hd_graph *graph, hd_graph **out, hd_error **err);
-/* Its last steps. Each may replace *graph, which has no dead nodes and is still yours after a failure. One
- * makes FusedExpansion nodes, and the other FusedMap nodes of the chains of element-wise operators. */
+/* Its last steps. Each may replace *graph, which has no dead nodes and is still yours after a failure. They
+ * make FusedConvMoments nodes, FusedExpansion nodes, and FusedMap nodes of the chains of element-wise
+ * operators. */
+hd_status hd_graph_fuse_moments(hd_graph **graph, hd_error **err);
 hd_status hd_graph_fuse_expansions(hd_graph **graph, hd_error **err);
 hd_status hd_graph_fuse_maps(hd_graph **graph, hd_error **err);
 

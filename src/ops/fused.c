@@ -21,6 +21,7 @@ static hd_call head_call(const hd_call *call) {
     hd_call head = *call;
     head.is.op = call->is.op->family;
     head.input_count = call->is.op->min_inputs;
+    head.output_count = 1;
     return head;
 }
 
@@ -116,6 +117,24 @@ const hd_op hd_op_fused_conv = {
     .flags = HD_OP_FUSED,
     .attrs = HD_ATTRS(HD_CONV_ATTRS, CLAMP_ATTRS),
     WITH_FINISH(conv, 2),
+};
+
+static hd_status conv_moments_shape(const hd_call *call, hd_error **err) {
+    HD_TRY(finish_shape(call, err));
+    return hd_op_batch_moments.shape(
+        &(hd_call){.input_count = 1, .output_count = 2, .in = call->out, .out = call->out + 1}, err);
+}
+
+const hd_op hd_op_fused_conv_moments = {
+    .name = "FusedConvMoments",
+    .flags = HD_OP_FUSED | HD_OP_NO_GRADIENT,
+    .family = &hd_op_conv,
+    .min_inputs = 2,
+    .max_inputs = 2 + HD_FINISH_INPUTS,
+    .max_outputs = 3,
+    .attrs = HD_ATTRS(HD_CONV_ATTRS, CLAMP_ATTRS),
+    .shape = conv_moments_shape,
+    .flops = finish_flops,
 };
 
 const hd_op hd_op_fused_conv_transpose = {

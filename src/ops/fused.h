@@ -13,6 +13,10 @@
 
 enum { HD_FINISH_BIAS, HD_FINISH_SCALE, HD_FINISH_RESIDUAL, HD_FINISH_SLOPE, HD_FINISH_INPUTS };
 
+/* FusedConv, with the BatchMoments of its result as a second and a third output. Only plans have it, so it is
+ * not in the registry. */
+extern const hd_op hd_op_fused_conv_moments;
+
 /* For an operator with a finish, its head; else NULL. */
 const hd_op *hd_fused_head(const hd_op *op);
 int hd_fused_channel_axis(const hd_op *op, int rank);

@@ -4,6 +4,8 @@ typedef enum sums_kind { PLAIN, MOMENTS, GRADIENT, MASKED_GRADIENT, REMASKED_GRA
 
 /* Rows that are summed in registers before the totals are touched. */
 enum { ROW_GROUP = 8 };
+/* Enough sums at once to hide the latency of each. */
+enum { PATCH_VECTORS = 4 };
 
 HD_INLINE sums_kind gradient_kind(const hd_columns *block) {
     return block->offset ? REMASKED_GRADIENT : block->y ? MASKED_GRADIENT : GRADIENT;
@@ -62,6 +64,38 @@ void MICRO(column_sums)(const hd_columns *block, float *first, float *second) {
         sum_columns(*block, MASKED_GRADIENT, first, second);
     else
         sum_columns(*block, REMASKED_GRADIENT, first, second);
+}
+
+HD_INLINE void sum_patch_channels(const hd_patch *p, int64_t channel, int vectors, int64_t lanes, float *sums,
+                                  float *squares) {
+    vec first[PATCH_VECTORS] = {0}, second[PATCH_VECTORS] = {0};
+    for (int64_t plane = 0; plane < p->sizes[0]; plane++)
+        for (int64_t row = 0; row < p->sizes[1]; row++) {
+            const float *x = p->x + plane * p->steps[0] + row * p->steps[1] + channel;
+            for (int64_t pixel = 0; pixel < p->sizes[2]; pixel++) {
+                HD_UNROLL
+                for (int v = 0; v < vectors; v++) {
+                    vec value = load_some(x + pixel * p->steps[2] + v * LANES, lanes);
+                    first[v] += value;
+                    second[v] = multiply_add(value, value, second[v]);
+                }
+            }
+        }
+    HD_UNROLL
+    for (int v = 0; v < vectors; v++) {
+        store_some(sums + channel + v * LANES, first[v], lanes);
+        store_some(squares + channel + v * LANES, second[v], lanes);
+    }
+}
+
+void MICRO(sum_patch)(const hd_patch *patch, float *sums, float *squares) {
+    int64_t done = 0;
+    for (; done + PATCH_VECTORS * LANES <= patch->channels; done += PATCH_VECTORS * LANES)
+        sum_patch_channels(patch, done, PATCH_VECTORS, LANES, sums, squares);
+    for (; done + PANEL_WIDTH <= patch->channels; done += PANEL_WIDTH)
+        sum_patch_channels(patch, done, TILE_VECTORS, LANES, sums, squares);
+    FOR_VECTORS(at, lanes, patch->channels - done,
+                sum_patch_channels(patch, done + at, 1, lanes, sums, squares));
 }
 
 void MICRO(batch_norm_grad)(const hd_columns *block, const float *coefficients, float *dx) {
