@@ -189,13 +189,15 @@ hd_value hd_layer_build_list(const hd_layer *layer, const char *key, hd_value x)
     return x;
 }
 
-/* Adds the layers that a list stands for, once its repeats are written out. */
+/* Adds the nodes that a list's repeats stand for. A layer has weights and names too, so it counts for several.
+ */
 static hd_status count_layers(const json_t *list, double copies, uint64_t depth, double *count,
                               hd_error **err) {
+    enum { NODES_A_LAYER = 16 };
     if (json_array_size(list) == 0)
         return HD_OK;
     HD_TRY(hd_limit_check(HD_LIMIT_NESTING, depth, "lists of layers are nested too deeply", err));
-    *count += (copies - 1) * (double)json_array_size(list);
+    *count += NODES_A_LAYER * (copies - 1) * (double)json_array_size(list);
     HD_TRY(hd_limit_check(HD_LIMIT_NODES, (uint64_t)fmin(*count, 0x1p62), "it repeats too many layers", err));
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *layer = json_array_get(list, i);
