@@ -153,19 +153,18 @@ static void convolve_run(void *argument, const hd_run_place *place) {
 
 /* Where the first window begins. */
 static int64_t lowest_tap(const hd_sweep_axis *axis) {
-    return axis->source_first + hd_min(2 * axis->tap_reach, 0);
+    return axis->source_first + hd_min((axis->taps - 1) * axis->tap_reach, 0);
 }
 
-/* Whether the sweep is of 3 x 3 windows on a plane, with at most one pixel of padding. */
-static bool can_slide(const run_job *job) {
+/* Whether the sweep is of square windows on a plane, which at most half overhang it. */
+static bool has_square_windows(const run_job *job, int64_t taps) {
     const hd_sweep_axis *axes = job->walker.sweep.axes;
-    bool fits = job->plan->form == DEPTHWISE && job->plan->window.rank == 2 && !job->finish.residual &&
-                !job->finish.slope && axes[2].source_step <= 2;
+    bool fits = job->plan->form == DEPTHWISE && job->plan->window.rank == 2 && axes[2].source_step <= 2;
     for (int i = 1; fits && i < HD_SWEEP_RANK; i++) {
         const int64_t size = job->walker.source.sizes[i], first = lowest_tap(&axes[i]);
-        fits = job->plan->window.axes[i - 1].kernel == 3 && axes[i].taps == 3 &&
-               llabs(axes[i].tap_reach) == 1 && axes[i].target_step == 1 && size >= 2 && first >= -1 &&
-               first + (axes[i].windows - 1) * axes[i].source_step + 2 <= size;
+        fits = job->plan->window.axes[i - 1].kernel == taps && axes[i].taps == taps &&
+               llabs(axes[i].tap_reach) == 1 && axes[i].target_step == 1 && size >= 2 && first >= -(taps / 2) &&
+               first + (axes[i].windows - 1) * axes[i].source_step + taps / 2 < size;
     }
     return fits;
 }
@@ -203,9 +202,47 @@ static void slide_rows(void *argument, int64_t first, int64_t end, int worker) {
     }
 }
 
+static void convolve_bands(void *argument, int64_t first, int64_t end, int worker) {
+    (void)worker;
+    enum { MOST_PIXELS = 224 }; /* whose cache lines stay in L1 from one vector of channels to the next */
+    const run_job *job = argument;
+    const hd_image *source = &job->walker.source, *target = &job->walker.target;
+    const hd_sweep_axis *down = &job->walker.sweep.axes[1], *across = &job->walker.sweep.axes[2];
+    const int64_t last_tap = (down->taps * across->taps - 1) * source->channels;
+    hd_band band = {.taps = (int)across->taps,
+                    .stride = (int)across->source_step,
+                    .pixels = across->windows,
+                    .channels = source->channels,
+                    .row_stride = down->source_step,
+                    .left = lowest_tap(across),
+                    .height = source->sizes[1],
+                    .width = source->sizes[2],
+                    .source_step = source->steps[2],
+                    .row_step = source->steps[1],
+                    .target_step = target->steps[2],
+                    .target_row_step = target->steps[1],
+                    .tap_step = across->tap_reach * source->channels,
+                    .weights = job->weights + (across->tap_reach < 0 ? last_tap : 0)};
+    for (; first < end; first += band.rows) {
+        const int64_t sample = first / down->windows, row = first % down->windows;
+        band.rows = hd_min(hd_min(end - first, down->windows - row), hd_ceil_div(MOST_PIXELS, band.width));
+        band.top = lowest_tap(down) + row * band.row_stride;
+        band.x = hd_floats(&job->call->in[0]) + sample * source->batch_step;
+        const hd_target y = {hd_floats(&job->call->out[0]),
+                             sample * target->batch_step + row * band.target_row_step, 0, &job->finish};
+        hd_micro_of(job->call)->depthwise_band(&band, &y);
+    }
+}
+
+static hd_range_task *task_for_rows(const run_job *job) {
+    if (has_square_windows(job, 3) && !job->finish.residual && !job->finish.slope)
+        return slide_rows;
+    return has_square_windows(job, 5) || has_square_windows(job, 7) ? convolve_bands : walk_rows;
+}
+
 static void convolve_and_tally(void *argument, int64_t first, int64_t end, int worker) {
     const run_job *job = argument;
-    hd_range_task *const convolve = can_slide(job) ? slide_rows : walk_rows;
+    hd_range_task *const convolve = task_for_rows(job);
     const int64_t channels = job->tally.channels, pixels = job->walker.sweep.axes[2].windows;
     for (int64_t row = first; row < end; row++) {
         convolve(argument, row, row + 1, worker);
@@ -235,10 +272,7 @@ static hd_status run(const hd_call *call, hd_error **err) {
         job.walker.sweep = hd_sweep_of(&plan->window, transposed, phase);
         hd_parallel_ranges(call->pool, hd_sweep_rows(&job.walker.sweep, plan->window.batch),
                            job.walker.sweep.axes[2].windows * plan->weight_floats / 4,
-                           job.tally.sums    ? convolve_and_tally
-                           : can_slide(&job) ? slide_rows
-                                             : walk_rows,
-                           &job);
+                           job.tally.sums ? convolve_and_tally : task_for_rows(&job), &job);
     }
     hd_conclude_tally(call, &job.tally);
     return HD_OK;

@@ -96,6 +96,16 @@ static inline void hd_clip_slide(hd_slide *slide, const float *weights, int64_t 
     slide->weights = weights + (top < 0 ? 3 * slide->tap_step : 0);
 }
 
+/* Rows of a depthwise convolution whose windows are 5 x 5 or 7 x 7. The first window begins at `top` and `left`
+ * of a source of `height` x `width`, and every window has a pixel inside that. */
+typedef struct hd_band {
+    int taps, stride; /* the stride along a row is 1 or 2 */
+    int64_t rows, pixels, channels, row_stride;
+    int64_t top, left, height, width;
+    int64_t source_step, row_step, target_step, target_row_step, tap_step;
+    const float *x, *weights;
+} hd_band;
+
 /* A block of an element-wise operator. An operand's step along a row is 1 or 0. Booleans are bytes. */
 typedef struct hd_map_operand {
     void *data;
@@ -222,6 +232,7 @@ typedef struct hd_response_block {
       (const float *x, const int64_t *rows, int64_t count, const float *y, int64_t columns, float *products))  \
     X(depthwise, (const hd_run *run, const float *x, const float *weights, const hd_target *y))                \
     X(slide_depthwise, (const hd_slide *slide, const hd_finish *finish)) /* with no residual or slope */       \
+    X(depthwise_band, (const hd_band *band, const hd_target *y))                                               \
     X(grouped, (const hd_run *run, const float *x, const float *weights, const hd_target *y))                  \
     X(few_targets, (const hd_run *run, const float *x, const float *weights, const hd_target *y))              \
     X(grouped_weight_grad, (const hd_run *run, const float *x, const float *dy, float *dw)) /* adds */         \

@@ -129,6 +129,24 @@ static void sliding_depthwise_windows(void **state) {
     }
 }
 
+/* Rows that end in each part of a tile, and more of them than one band. */
+static void large_depthwise_windows(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 48; seed++) {
+        draws d = {seed, 0};
+        const int64_t taps = seed % 3 ? 5 : 7;
+        int64_t pads[4], strides[] = {draw(&d, 1, 3), 1 + (seed % 4 == 3)};
+        for (int i = 0; i < 4; i++)
+            pads[i] = hd_min(draw(&d, 0, taps), taps / 2);
+        int64_t channels = draw(&d, 2, 20), height = draw(&d, taps - pads[0] - pads[2], 14);
+        int64_t width = taps - pads[1] - pads[3] + (int64_t)seed / 2;
+        hd_operation is = {&hd_op_conv, HD_ATTRS(HD_INTS("pads", pads, 4), HD_INTS("strides", strides, 2),
+                                                 HD_INT("group", channels))};
+        check((use){is, .inputs = 3}, (hd_type[]){FLOATS(2, channels, height, width),
+                                                  FLOATS(channels, 1, taps, taps), FLOATS(channels)});
+    }
+}
+
 /* Few inputs make few targets for the input's gradient. */
 static void few_channels_on_one_side(void **state) {
     (void)state;
@@ -375,6 +393,7 @@ int main(void) {
         TEST(convolutions_of_random_geometry),
         TEST(depthwise_and_narrow_groups),
         TEST(sliding_depthwise_windows),
+        TEST(large_depthwise_windows),
         TEST(few_channels_on_one_side),
         TEST(softmax_of_short_rows),
         TEST(products_with_a_sigmoid),

@@ -13,7 +13,7 @@
 #define HD_UNROLL
 #else
 #define HD_INLINE static inline __attribute__((always_inline))
-#define HD_UNROLL _Pragma("GCC unroll 16")
+#define HD_UNROLL _Pragma("GCC unroll 20")
 #endif
 
 /* MICRO(name) is this instruction set's symbol for a function. */
