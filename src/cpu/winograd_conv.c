@@ -57,6 +57,11 @@ static bool transforms_weights_first(const hd_winograd *w) {
     return w->by_tiles || w->keeps_weights;
 }
 
+/* By tiles. Weights that are not kept have room for one group. */
+static int64_t groups_at_once(const hd_winograd *w) {
+    return w->keeps_weights ? w->groups : 1;
+}
+
 static void schedule_by_tiles(convolution *c, int threads) {
     enum { TASK_FLOATS = 64 << 10 };
     const hd_winograd *w = &c->w;
@@ -65,7 +70,7 @@ static void schedule_by_tiles(convolution *c, int threads) {
     /* Each task reads all the weights, which more rows repay once those no longer stay in L2. */
     int64_t least = transformed_floats(c) > 4 * TASK_FLOATS && w->points <= 64 ? 4 : 2;
     int64_t most = hd_min(hd_max(TASK_FLOATS / (w->points * channels * tile_rows), least), 8) * tile_rows;
-    int64_t tasks = hd_round_up(hd_max(w->tiles / most, 1), threads);
+    int64_t tasks = hd_round_up(hd_max(w->tiles / most, 1), hd_ceil_div(threads, groups_at_once(w)));
     c->block = hd_min(hd_block_size(w->tiles, tasks, tasks >= 8 * threads ? tile_rows : 1), MOST_TILES);
     c->depth_block = hd_block_within(w->sources, MOST_DEPTH, width);
     c->source_step = c->target_step = hd_point_step(c->block * channels);
@@ -165,7 +170,7 @@ static hd_status prepare(hd_call *call, hd_error **err) {
     c->panels = hd_ceil_div(w->targets, width);
     c->weight_step = hd_point_step(c->panels * w->sources * width);
     c->slices = 1;
-    c->by_tiles = w->by_tiles && w->tiles >= (threads - 2) * w->micro->tile_rows;
+    c->by_tiles = w->by_tiles && w->tiles * groups_at_once(w) >= (threads - 2) * w->micro->tile_rows;
     (c->by_tiles ? schedule_by_tiles : schedule_by_weights)(c, threads);
     for (int64_t i = 0; i < c->block; i++)
         c->rows[i] = i * width;
@@ -293,7 +298,12 @@ static void multiply_plain(const conv_job *job, int64_t panel, int64_t slice, fl
 static void convolve_tiles(void *argument, int64_t task, int worker) {
     conv_job job = *(const conv_job *)argument;
     const convolution *c = job.plan;
-    job.first = task * c->block;
+    const int64_t blocks = hd_ceil_div(c->w.tiles, c->block);
+    if (c->transformed) {
+        job.group = task / blocks;
+        job.transformed = kept_weights(c, job.group);
+    }
+    job.first = task % blocks * c->block;
     job.count = hd_min(c->block, c->w.tiles - job.first);
     job.targets = points_at(c, worker_scratch(&job, worker), c->target_step);
     job.sources = points_at(c, job.targets.data + c->target_step, c->source_step);
@@ -352,7 +362,7 @@ static void convolve_group(conv_job job) {
     if (w->by_tiles && !c->transformed)
         transform_all_weights(&job);
     if (c->by_tiles) {
-        hd_pool_run(call->pool, hd_ceil_div(w->tiles, c->block), convolve_tiles, &job);
+        hd_pool_run(call->pool, groups_at_once(w) * hd_ceil_div(w->tiles, c->block), convolve_tiles, &job);
         return;
     }
     const int64_t width = w->micro->panel_width, panel_work = 4 * w->points * width;
@@ -378,7 +388,8 @@ static hd_status run(const hd_call *call, hd_error **err) {
                     .finish = hd_bind_finish(call, c->finish),
                     .sources = points_at(c, hd_scratch_at(call, c->sources_at), c->source_step),
                     .tally = hd_bind_tally(call, c->tally)};
-    for (; job.group < c->w.groups; job.group++)
+    const int64_t at_once = c->by_tiles ? groups_at_once(&c->w) : 1;
+    for (; job.group < c->w.groups; job.group += at_once)
         convolve_group(job);
     hd_conclude_tally(call, &job.tally);
     return HD_OK;

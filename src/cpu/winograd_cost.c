@@ -7,8 +7,6 @@
 /* More results, along an axis or in a tile, would lose too much to rounding. */
 enum { MOST_TAPS = 7, MOST_RESULTS = 6, MOST_TILE_RESULTS = 100 };
 
-enum { LEAST_GROUP_CHANNELS = 32 };
-
 static int transformed_axes(const hd_winograd *w) {
     return (w->axes[0].taps > 1) + (w->axes[1].taps > 1) + (w->axes[2].taps > 1);
 }
@@ -65,8 +63,16 @@ static bool describe(const hd_call *call, hd_winograd *w, hd_sweep *sweep) {
                        .groups = window.groups,
                        .sources = (transposed ? window.out_channels : window.in_channels) / window.groups,
                        .targets = (transposed ? window.in_channels : window.out_channels) / window.groups};
-    /* Narrower groups have kernels of their own, which take them all at once. */
-    return w->taps > 1 && (w->groups == 1 || hd_min(w->sources, w->targets) >= LEAST_GROUP_CHANNELS);
+    return w->taps > 1;
+}
+
+/* Narrow groups repay the method only if they all run at once, fill over half a panel, and keep few weights. */
+static bool suits_groups(const hd_winograd *w) {
+    enum { WIDE = 32, LEAST = 16, MOST_POINTS = 36 };
+    const int64_t channels = hd_min(w->sources, w->targets);
+    return w->groups == 1 || channels >= WIDE ||
+           (channels >= LEAST && 2 * channels > w->micro->panel_width && w->by_tiles && w->keeps_weights &&
+            w->points <= MOST_POINTS);
 }
 
 /* `choice` has a digit in base 3 for each axis. False if it names a form that does not exist. */
@@ -108,7 +114,7 @@ bool hd_winograd_choose(const hd_call *call, hd_winograd *out) {
         if (!set_points(&candidate, &sweep, batch, choice))
             continue;
         set_schedule(&candidate, call);
-        if (winograd_cost(&candidate, call) < least) {
+        if (suits_groups(&candidate) && winograd_cost(&candidate, call) < least) {
             least = winograd_cost(&candidate, call);
             *out = candidate;
         }

@@ -222,6 +222,10 @@ static void winograd_in_every_schedule(void **state) {
     assert_true(check_winograd(grouped, (hd_type[]){FLOATS(3, 114, 37, 31), FLOATS(118, 57, 3, 3)}, false));
     assert_true(check_winograd(grouped, (hd_type[]){FLOATS(6, 380, 13, 13), FLOATS(250, 190, 3, 3)}, false));
     assert_true(check_winograd(grouped, (hd_type[]){FLOATS(1, 250, 14, 15), FLOATS(120, 125, 3, 3)}, true));
+    hd_operation narrow = {&hd_op_conv,
+                           HD_ATTRS(HD_INTS("pads", ((int64_t[]){1, 1, 1, 1}), 4), HD_INT("group", 5))};
+    assert_true(check_winograd(narrow, (hd_type[]){FLOATS(2, 115, 27, 30), FLOATS(135, 23, 3, 3)}, true));
+    assert_false(check_winograd(narrow, (hd_type[]){FLOATS(1, 115, 13, 14), FLOATS(135, 23, 3, 3)}, false));
     hd_operation mostly_padding = {&hd_op_conv,
                                    HD_ATTRS(HD_INTS("pads", ((int64_t[]){2, 11, 1, 0, 1, 12}), 6))};
     assert_true(
