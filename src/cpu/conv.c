@@ -68,6 +68,12 @@ static bool swaps_sides(const hd_call *call, const hd_window *window) {
            3 * out * hd_ceil_div(in, width) < 2 * in * hd_ceil_div(out, width);
 }
 
+static bool rereads_planes(const hd_call *call, const hd_stage *stage) {
+    enum { LEAST_PLANES = 64, LEAST_TARGETS = 128 };
+    return stage->source.channel_step > 1 && stage->source.channels >= LEAST_PLANES * stage->groups &&
+           call->out[0].type.dims[1] >= LEAST_TARGETS * stage->groups;
+}
+
 static hd_status prepare(hd_call *call, hd_error **err) {
     hd_window window;
     hd_tuned_conv_window(call, &window);
@@ -80,7 +86,8 @@ static hd_status prepare(hd_call *call, hd_error **err) {
     conv->finish = hd_plan_finish(call);
     conv->windowed = swapped;
     conv->stage = hd_stage_begin(&call->in[conv->windowed], window.groups);
-    conv->stage.copies = for_weights; /* its sum runs over pixels, which would otherwise be a cache line each */
+    /* Otherwise each step of the sum, over pixels or over planes, would be a cache line. */
+    conv->stage.copies = for_weights || rereads_planes(call, &conv->stage);
     for (int64_t phase = 0; phase < phases; phase++) {
         hd_sweep sweep = hd_sweep_of(&window, transposed, phase);
         hd_stage_include(&conv->stage, &sweep);

@@ -147,6 +147,14 @@ static void large_depthwise_windows(void **state) {
     }
 }
 
+/* These are copied into blocks first, the last of which is not full. */
+static void many_planes_for_many_targets(void **state) {
+    (void)state;
+    check((use){{&hd_op_conv, NULL}, .inputs = 2}, (hd_type[]){FLOATS(2, 67, 3, 5), FLOATS(131, 67, 1, 1)});
+    check((use){{&hd_op_conv_transpose, HD_ATTRS(HD_INTS("strides", ((int64_t[]){3, 2}), 2))}, .inputs = 2},
+          (hd_type[]){FLOATS(1, 67, 2, 3), FLOATS(67, 131, 2, 2)});
+}
+
 /* Few inputs make few targets for the input's gradient. */
 static void few_channels_on_one_side(void **state) {
     (void)state;
@@ -398,6 +406,7 @@ int main(void) {
         TEST(depthwise_and_narrow_groups),
         TEST(sliding_depthwise_windows),
         TEST(large_depthwise_windows),
+        TEST(many_planes_for_many_targets),
         TEST(few_channels_on_one_side),
         TEST(softmax_of_short_rows),
         TEST(products_with_a_sigmoid),
