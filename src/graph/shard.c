@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "graph/model.h"
+#include "ops/batch_norm.h"
 #include "ops/compose.h"
 #include "ops/ranks.h"
 #include "tensor/element.h"

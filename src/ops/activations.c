@@ -110,7 +110,7 @@ static const char *const gelu_forms[] = {"none", "tanh", NULL};
 static void gelu_expand(hd_builder *b, const hd_node *node, hd_value out[]) {
     int uses_tanh;
     HD_B_TRY(b, hd_resolve_choice(&node->is, "approximate", gelu_forms, &uses_tanh, &b->error));
-    hd_value x = node->in[0], step;
+    hd_value x = hd_b_widen(b, node->in[0]), step;
     if (uses_tanh) {
         double root = sqrt(M_2_PI);
         hd_value factor = hd_b_shift(b, hd_b_scale(b, HD_APPLY(b, mul, x, x), 0.044715 * root), root);
@@ -118,7 +118,7 @@ static void gelu_expand(hd_builder *b, const hd_node *node, hd_value out[]) {
     } else {
         step = HD_APPLY(b, erf, hd_b_scale(b, x, M_SQRT1_2));
     }
-    out[0] = hd_b_scale(b, HD_APPLY(b, mul, x, hd_b_shift(b, step, 1)), 0.5);
+    out[0] = hd_b_narrow(b, HD_APPLY(b, mul, x, hd_b_scale(b, hd_b_shift(b, step, 1), 0.5)), node->in[0]);
 }
 
 static void gelu_sample(hd_sample *s) {

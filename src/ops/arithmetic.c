@@ -314,8 +314,10 @@ const hd_op hd_op_sum = {
 };
 
 static void mean_expand(hd_builder *b, const hd_node *node, hd_value out[]) {
-    sum_expand(b, node, out);
-    out[0] = HD_APPLY(b, div, out[0], hd_b_scalar_like(b, out[0], node->input_count));
+    hd_value sum = hd_b_widen(b, node->in[0]);
+    for (int i = 1; i < node->input_count; i++)
+        sum = HD_APPLY(b, add, sum, hd_b_widen(b, node->in[i]));
+    out[0] = hd_b_narrow(b, HD_APPLY(b, div, sum, hd_b_scalar_like(b, sum, node->input_count)), node->in[0]);
 }
 
 const hd_op hd_op_mean = {

@@ -30,7 +30,7 @@ static hd_value join_heads(hd_builder *b, hd_value x, int rank) {
 }
 
 static hd_value join(hd_builder *b, hd_value first, hd_value second, int axis) {
-    return first == HD_NONE ? second : HD_APPLY_WITH(b, concat, HD_ATTRS(HD_INT("axis", axis)), first, second);
+    return first == HD_NONE ? second : hd_b_concat(b, axis, HD_VALUES(first, second));
 }
 
 /* Attention. */

@@ -1,5 +1,7 @@
 /* Batch normalisation. With the batch's own statistics it is BatchMoments and then BatchNormalize, whose
  * gradient covers both; with running statistics it is a scale and a shift, which fold into a convolution. */
+#include "ops/batch_norm.h"
+
 #include "ops/check.h"
 #include "ops/compose.h"
 #include "ops/loops.h"
@@ -268,14 +270,16 @@ static hd_value blend(hd_builder *b, const hd_node *node, hd_value running, hd_v
 
 void hd_b_normalize_by_batch(hd_builder *b, const hd_node *node, double share, const hd_type *x,
                              hd_value out[]) {
-    hd_value moments[2];
-    hd_b_emit(b, (hd_operation){&hd_op_batch_moments, NULL}, node->in, 1, moments, 2);
+    hd_value wide = hd_b_widen(b, node->in[0]), moments[2];
+    const hd_dtype dtype = hd_b_type(b, wide).dtype;
+    hd_b_emit(b, (hd_operation){&hd_op_batch_moments, NULL}, &wide, 1, moments, 2);
     if (share != 1)
         hd_b_emit(b, (hd_operation){&hd_op_moments_over_ranks, HD_ATTRS(HD_REAL("share", share))},
                   HD_VALUES(moments[0], moments[1]), moments, 2);
-    hd_value scale = hd_b_cast(b, node->in[1], x->dtype), bias = hd_b_cast(b, node->in[2], x->dtype);
+    hd_value scale = hd_b_cast(b, node->in[1], dtype), bias = hd_b_cast(b, node->in[2], dtype);
     const hd_attr *attrs = HD_ATTRS(*hd_attr_of(&node->is, "epsilon"), HD_REAL("share", share));
-    out[0] = HD_APPLY_WITH(b, batch_normalize, attrs, node->in[0], scale, bias, moments[0], moments[1]);
+    out[0] = HD_APPLY_WITH(b, batch_normalize, attrs, wide, scale, bias, moments[0], moments[1]);
+    out[0] = hd_b_narrow(b, out[0], node->in[0]);
     double count = (double)channel_size(x), unbiased = count > 1 ? count / (count - 1) : 1;
     for (int i = 0; i < 2; i++) {
         hd_value running = node->in[3 + i];
@@ -293,9 +297,10 @@ static void use_running_statistics(hd_builder *b, const hd_node *node, const hd_
     hd_value deviation = HD_APPLY(b, sqrt, hd_b_shift(b, in[4], hd_real_attr(&node->is, "epsilon")));
     hd_value gain = HD_APPLY(b, div, in[1], deviation);
     hd_value shift = HD_APPLY(b, sub, in[2], HD_APPLY(b, mul, in[3], gain));
-    gain = hd_b_per_channel(b, hd_b_cast(b, gain, x->dtype), x->rank);
-    shift = hd_b_per_channel(b, hd_b_cast(b, shift, x->dtype), x->rank);
-    out[0] = HD_APPLY(b, add, HD_APPLY(b, mul, node->in[0], gain), shift);
+    gain = hd_b_per_channel(b, gain, x->rank);
+    shift = hd_b_per_channel(b, shift, x->rank);
+    out[0] = HD_APPLY(b, add, HD_APPLY(b, mul, hd_b_widen(b, node->in[0]), gain), shift);
+    out[0] = hd_b_narrow(b, out[0], node->in[0]);
     for (int i = 1; i < node->output_count; i++)
         out[i] = node->in[2 + i];
 }

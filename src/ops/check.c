@@ -144,17 +144,36 @@ hd_status hd_read_shape(const hd_view *view, hd_dtype dtype, hd_type *out, hd_er
     return hd_type_make(dtype, (size_t)dims.count, dims.at, out, err);
 }
 
-hd_status hd_read_axes(const hd_view *view, int rank, hd_int_list *out, hd_error **err) {
-    HD_TRY(hd_read_list(view, "'axes'", out, err));
+/* There are no more distinct axes than fit, and `given` may be out->at. */
+static hd_status resolve_distinct_axes(const int64_t given[], int count, int rank, hd_int_list *out,
+                                       hd_error **err) {
     uint32_t seen = 0;
-    for (int i = 0; i < out->count; i++) {
+    for (int i = 0; i < count; i++) {
         int axis;
-        HD_TRY(hd_resolve_axis(out->at[i], rank, &axis, err));
+        HD_TRY(hd_resolve_axis(given[i], rank, &axis, err));
         if (hd_in_set(seen, axis))
             return hd_fail(err, HD_E_ARGUMENT, "axis %d is listed twice; list it once", axis);
         seen |= 1U << axis;
         out->at[i] = axis;
     }
+    out->count = count;
+    return HD_OK;
+}
+
+hd_status hd_read_axes(const hd_view *view, int rank, hd_int_list *out, hd_error **err) {
+    HD_TRY(hd_read_list(view, "'axes'", out, err));
+    return resolve_distinct_axes(out->at, out->count, rank, out, err);
+}
+
+hd_status hd_resolve_axes(const hd_attr *axes, int rank, hd_int_list *out, hd_error **err) {
+    return resolve_distinct_axes(axes->ints, axes->count, rank, out, err);
+}
+
+hd_status hd_resolve_axes_or_all(const hd_operation *is, int rank, hd_int_list *out, hd_error **err) {
+    HD_TRY(hd_resolve_axes(hd_attr_of(is, "axes"), rank, out, err));
+    if (out->count == 0)
+        for (; out->count < rank; out->count++)
+            out->at[out->count] = out->count;
     return HD_OK;
 }
 

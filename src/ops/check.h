@@ -62,6 +62,9 @@ hd_status hd_read_list(const hd_view *view, const char *what, hd_int_list *out, 
 hd_status hd_read_shape(const hd_view *view, hd_dtype dtype, hd_type *out, hd_error **err);
 /* Distinct axes, each made one of 0 .. rank-1. */
 hd_status hd_read_axes(const hd_view *view, int rank, hd_int_list *out, hd_error **err);
+/* The same from an attribute, and from "axes", where none means all. */
+hd_status hd_resolve_axes(const hd_attr *axes, int rank, hd_int_list *out, hd_error **err);
+hd_status hd_resolve_axes_or_all(const hd_operation *is, int rank, hd_int_list *out, hd_error **err);
 /* Leaves *out alone if the input is NULL or absent. */
 hd_status hd_read_scalar(const hd_view *view, const char *what, double *out, hd_error **err);
 

@@ -91,9 +91,22 @@ hd_value hd_b_cast(hd_builder *b, hd_value x, hd_dtype dtype) {
     return hd_b_type(b, x).dtype == dtype ? x : HD_APPLY_WITH(b, cast, HD_ATTRS(HD_INT("to", dtype)), x);
 }
 
+static bool is_short_float(hd_dtype dtype) {
+    return hd_is_float(dtype) && hd_dtype_size(dtype) == 2;
+}
+
 hd_value hd_b_widen(hd_builder *b, hd_value x) {
+    return is_short_float(hd_b_type(b, x).dtype) ? hd_b_cast(b, x, HD_FLOAT32) : x;
+}
+
+hd_value hd_b_narrow(hd_builder *b, hd_value y, hd_value x) {
     hd_dtype dtype = hd_b_type(b, x).dtype;
-    return hd_is_float(dtype) && hd_dtype_size(dtype) == 2 ? hd_b_cast(b, x, HD_FLOAT32) : x;
+    return is_short_float(dtype) ? hd_b_cast(b, y, dtype) : y;
+}
+
+hd_value hd_b_clip_between(hd_builder *b, hd_value x, double least, double most) {
+    hd_value low = hd_b_scalar_like(b, x, least);
+    return HD_APPLY(b, clip, x, low, hd_b_scalar_like(b, x, most));
 }
 
 hd_value hd_b_mask(hd_builder *b, hd_value condition, hd_value x) {

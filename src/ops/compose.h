@@ -26,8 +26,11 @@ hd_value hd_b_per_channel(hd_builder *b, hd_value vector, int rank);
 
 /* It emits nothing if x has that element type already. */
 hd_value hd_b_cast(hd_builder *b, hd_value x, hd_dtype dtype);
-/* x in float32 if it is a 16-bit float, whose squares overflow soon. */
+/* x in float32 if it is a 16-bit float, whose squares overflow and whose sums stall soon. */
 hd_value hd_b_widen(hd_builder *b, hd_value x);
+/* Undoes that for a result y, by the type of the original x. */
+hd_value hd_b_narrow(hd_builder *b, hd_value y, hd_value x);
+hd_value hd_b_clip_between(hd_builder *b, hd_value x, double least, double most);
 /* x where the condition holds, and zero elsewhere. */
 hd_value hd_b_mask(hd_builder *b, hd_value condition, hd_value x);
 /* Elements start .. end-1 along one axis. */

@@ -132,7 +132,7 @@ const hd_op hd_op_trace = {
 static hd_value on_diagonal(hd_builder *b, hd_value vector, int64_t offset, int64_t distance) {
     hd_type x = hd_b_type(b, vector), line = HD_TYPE(x.dtype, x.dims[0] + distance);
     hd_value places = hd_b_indices(b, line.dims[0]), zeros = hd_b_full(b, &HD_TYPE(x.dtype, distance), 0);
-    hd_value padded = HD_APPLY_WITH(b, concat, HD_ATTRS(HD_INT("axis", 0)), vector, zeros);
+    hd_value padded = hd_b_concat(b, 0, HD_VALUES(vector, zeros));
     hd_type column = HD_TYPE(x.dtype, line.dims[0], 1);
     hd_value wanted = hd_b_shift(b, hd_b_reshape(b, places, &column), (double)offset);
     hd_value is_on_it = HD_APPLY(b, equal, places, wanted);

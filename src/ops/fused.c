@@ -72,9 +72,7 @@ static void finish_expand(hd_builder *b, const hd_node *node, hd_value out[]) {
     y = apply_part(b, node, HD_FINISH_BIAS, &hd_op_add, y);
     y = apply_part(b, node, HD_FINISH_RESIDUAL, &hd_op_add, y);
     y = apply_part(b, node, HD_FINISH_SLOPE, &hd_op_prelu, y);
-    hd_value low = hd_b_scalar_like(b, y, hd_real_attr(&node->is, "low"));
-    hd_value high = hd_b_scalar_like(b, y, hd_real_attr(&node->is, "high"));
-    out[0] = HD_APPLY(b, clip, y, low, high);
+    out[0] = hd_b_clip_between(b, y, hd_real_attr(&node->is, "low"), hd_real_attr(&node->is, "high"));
 }
 
 static void sample_head(hd_sample *s) {

@@ -48,8 +48,7 @@ static void gated_expand(hd_builder *b, const hd_node *node, hd_value out[]) {
     hd_value x = hd_b_widen(b, node->in[0]);
     hd_value gate = hd_b_apply(b, (hd_operation){node->is.op->family, node->is.attrs}, &x, 1);
     out[0] = HD_APPLY(b, mul, gate, hd_b_widen(b, node->in[1]));
-    if (x != node->in[0])
-        out[0] = HD_APPLY(b, cast_like, out[0], node->in[0]);
+    out[0] = hd_b_narrow(b, out[0], node->in[0]);
 }
 
 static void gated_sample(hd_sample *s) {

@@ -51,7 +51,8 @@ static hd_status gather_reference(const hd_call *call, hd_error **err) {
 static void gather_grad(hd_builder *b, const hd_grad_args *g, hd_value din[]) {
     hd_type x = hd_b_type(b, g->node->in[0]);
     const hd_attr *attrs = HD_ATTRS(*hd_attr_of(&g->node->is, "axis"), HD_INTS("input_shape", x.dims, x.rank));
-    din[0] = HD_APPLY_WITH(b, gather_grad, attrs, g->dout[0], g->node->in[1]);
+    din[0] = HD_APPLY_WITH(b, gather_grad, attrs, hd_b_widen(b, g->dout[0]), g->node->in[1]);
+    din[0] = hd_b_narrow(b, din[0], g->dout[0]);
 }
 
 static void gather_sample(hd_sample *s) {

@@ -115,8 +115,7 @@ static hd_status backward_reference(const hd_call *call, hd_error **err) {
 }
 
 hd_standardized hd_b_standardize(hd_builder *b, hd_value x, uint32_t axes, double epsilon) {
-    if (hd_dtype_size(hd_b_type(b, x).dtype) == 2) /* squares of 16-bit floats overflow soon */
-        x = hd_b_cast(b, x, HD_FLOAT32);
+    x = hd_b_widen(b, x);
     hd_standardized s = {.mean = hd_b_reduce(b, &hd_op_reduce_mean, x, axes, true)};
     s.centred = HD_APPLY(b, sub, x, s.mean);
     hd_value variance = hd_b_reduce(b, &hd_op_reduce_mean, HD_APPLY(b, mul, s.centred, s.centred), axes, true);

@@ -94,7 +94,9 @@ static hd_status gather_elements_reference(const hd_call *call, hd_error **err) 
 static void gather_elements_grad(hd_builder *b, const hd_grad_args *g, hd_value din[]) {
     hd_type x = hd_b_type(b, g->node->in[0]);
     int axis = hd_axis_attr(&g->node->is, x.rank);
-    din[0] = hd_b_scatter(b, hd_b_full(b, &x, 0), g->node->in[1], g->dout[0], axis, "add");
+    hd_value dy = hd_b_widen(b, g->dout[0]);
+    x.dtype = hd_b_type(b, dy).dtype;
+    din[0] = hd_b_narrow(b, hd_b_scatter(b, hd_b_full(b, &x, 0), g->node->in[1], dy, axis, "add"), g->dout[0]);
 }
 
 static void gather_elements_sample(hd_sample *s) {

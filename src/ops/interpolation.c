@@ -1,10 +1,5 @@
 #include "ops/interpolation.h"
 
-hd_value hd_b_clip_between(hd_builder *b, hd_value x, double least, double most) {
-    hd_value low = hd_b_scalar_like(b, x, least);
-    return HD_APPLY(b, clip, x, low, hd_b_scalar_like(b, x, most));
-}
-
 /* The coefficients start with the highest. */
 static hd_value cubic(hd_builder *b, hd_value x, const double coefficients[4]) {
     hd_value y = hd_b_scale(b, x, coefficients[0]);
@@ -18,9 +13,10 @@ static hd_taps taps_around(hd_builder *b, hd_value position, int mode) {
     static const int64_t offsets[] = {-1, 0, 1, 2}, sides[] = {1, 1, -1, -1};
     static const double a = -0.75;
     hd_type type = hd_b_type(b, position);
+    position = hd_b_clip_between(b, position, -0x1p48, 0x1p48);
     hd_value base =
         hd_b_apply(b, (hd_operation){mode == HD_NEAREST ? &hd_op_round : &hd_op_floor, NULL}, &position, 1);
-    hd_value whole = hd_b_cast(b, hd_b_clip_between(b, base, -0x1p48, 0x1p48), HD_INT64);
+    hd_value whole = hd_b_cast(b, base, HD_INT64);
     if (mode == HD_NEAREST)
         return (hd_taps){whole, hd_b_full(b, &type, 1)};
     int first = mode == HD_LINEAR, count = mode == HD_LINEAR ? 2 : 4;

@@ -21,8 +21,6 @@ typedef struct hd_taps {
     hd_value indices, weights;
 } hd_taps;
 
-hd_value hd_b_clip_between(hd_builder *b, hd_value x, double least, double most);
-
 /* Pairs each tap so far, whose weights may be HD_NONE, with each of the next axis, which has `size` pixels. */
 hd_taps hd_b_join_taps(hd_builder *b, hd_taps so_far, hd_taps next, int64_t size);
 /* The sums of a table's rows, as items x points x columns. */

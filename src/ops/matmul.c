@@ -1,4 +1,6 @@
 /* Matrix products. */
+#include <math.h>
+
 #include "ops/check.h"
 #include "ops/compose.h"
 #include "ops/loops.h"
@@ -140,7 +142,11 @@ static hd_value gemm_operand(hd_builder *b, const hd_node *node, int input, cons
 
 static void gemm_expand(hd_builder *b, const hd_node *node, hd_value out[]) {
     hd_value left = gemm_operand(b, node, 0, "transA"), right = gemm_operand(b, node, 1, "transB");
-    out[0] = hd_b_scale(b, HD_APPLY(b, mat_mul, left, right), hd_real_attr(&node->is, "alpha"));
+    const double alpha = hd_real_attr(&node->is, "alpha"), beta = hd_real_attr(&node->is, "beta");
+    if (hd_is_integer(hd_b_type(b, left).dtype) && (alpha != floor(alpha) || beta != floor(beta)))
+        hd_b_fail(b, HD_E_ARGUMENT,
+                  "'alpha' and 'beta' must be whole for integers; cast those to a float type");
+    out[0] = hd_b_scale(b, HD_APPLY(b, mat_mul, left, right), alpha);
     if (hd_node_input(node, 2) == HD_NONE)
         return;
     hd_type y = hd_b_type(b, out[0]), bias = hd_b_type(b, node->in[2]);
@@ -148,7 +154,8 @@ static void gemm_expand(hd_builder *b, const hd_node *node, hd_value out[]) {
         hd_b_fail(b, HD_E_SHAPE,
                   "the bias (%s) does not broadcast to the product (%s); give one for each column",
                   hd_shape_text(&bias).text, hd_shape_text(&y).text);
-    out[0] = HD_APPLY(b, add, out[0], hd_b_scale(b, node->in[2], hd_real_attr(&node->is, "beta")));
+    if (beta != 0) /* as in BLAS, which then does not read the bias */
+        out[0] = HD_APPLY(b, add, out[0], hd_b_scale(b, node->in[2], beta));
 }
 
 static void gemm_sample(hd_sample *s) {

@@ -144,9 +144,11 @@ static void lp_expand(hd_builder *b, const hd_node *node, hd_value out[]) {
     if (p != 1 && p != 2)
         hd_b_fail(b, HD_E_ARGUMENT, "'p' is %" PRId64 "; use 1 or 2", p);
     HD_B_TRY(b, hd_resolve_axis(hd_int_attr(&node->is, "axis"), hd_b_type(b, x).rank, &axis, &b->error));
+    x = hd_b_widen(b, x);
     hd_value norm = hd_b_reduce(b, p == 1 ? &hd_op_reduce_l1 : &hd_op_reduce_l2, x, 1U << axis, true);
     hd_value is_zero = HD_APPLY(b, equal, norm, hd_b_scalar_like(b, x, 0));
     out[0] = HD_APPLY(b, div, x, HD_APPLY(b, add, norm, HD_APPLY(b, cast_like, is_zero, x)));
+    out[0] = hd_b_narrow(b, out[0], node->in[0]);
 }
 
 static void lp_sample(hd_sample *s) {

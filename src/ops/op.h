@@ -1,5 +1,6 @@
 /* The operator record: all that Hardy knows about one operator. Where ONNX has the operator, the name, the
- * inputs, the attributes and the meaning are those of opset HD_ONNX_OPSET. There are three kinds:
+ * inputs, the attributes and the meaning are those of opset HD_ONNX_OPSET, or of the later one that added it.
+ * There are three kinds:
  *
  *   computed   shape + reference (+ grad)   has kernels
  *   view       shape + view (+ grad)        moves no data: its output is a window on input 0
@@ -67,7 +68,7 @@ typedef struct hd_grad_args {
 } hd_grad_args;
 
 enum {
-    HD_OP_ONNX = 1 << 0, /* in opset HD_ONNX_OPSET, so it is imported and exported as it is */
+    HD_OP_ONNX = 1 << 0, /* ONNX has it, so it is imported and exported as it is */
     HD_OP_ELEMENTWISE =
         1 << 1,            /* with broadcasting; the output may overwrite an input of its type and layout */
     HD_OP_UPDATE = 1 << 2, /* the same, for several outputs; it reads each element before it writes */

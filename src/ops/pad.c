@@ -1,4 +1,5 @@
-/* Padding, one axis at a time, as a Concat of the input and its margins. */
+/* Padding, one axis at a time, as a Concat of the input and its margins; and CenterCropPad, which is one Pad.
+ */
 #include "ops/check.h"
 #include "ops/compose.h"
 #include "ops/sample.h"
@@ -61,9 +62,7 @@ static hd_value pad_axis(hd_builder *b, hd_value x, int axis, int64_t before, in
     parts[count++] = x;
     if (after > 0)
         parts[count++] = margin(b, x, axis, size, after, mode, fill);
-    return count == 1
-               ? x
-               : hd_b_apply(b, (hd_operation){&hd_op_concat, HD_ATTRS(HD_INT("axis", axis))}, parts, count);
+    return count == 1 ? x : hd_b_concat(b, axis, parts, count);
 }
 
 static void pad_expand(hd_builder *b, const hd_node *node, hd_value out[]) {
@@ -111,4 +110,47 @@ const hd_op hd_op_pad = {
     .shape_reads = HD_IN(1) | HD_IN(3),
     .expand = pad_expand,
     .sample = pad_sample,
+};
+
+/* CenterCropPad. */
+
+static void center_crop_pad_expand(hd_builder *b, const hd_node *node, hd_value out[]) {
+    hd_type x = hd_b_type(b, node->in[0]), y = x;
+    hd_int_list axes, sizes;
+    HD_B_TRY(b, hd_resolve_axes_or_all(&node->is, x.rank, &axes, &b->error));
+    HD_B_TRY(b, hd_read_list(hd_b_known(b, node->in[1]), "the shape", &sizes, &b->error));
+    if (sizes.count != axes.count) {
+        hd_b_fail(b, HD_E_SHAPE, "the shape has %d sizes; give one for each axis", sizes.count);
+        return;
+    }
+    for (int i = 0; i < sizes.count; i++)
+        y.dims[axes.at[i]] = sizes.at[i];
+    HD_B_TRY(b, hd_type_check(&y, &b->error));
+    int64_t pads[2 * HD_MAX_RANK] = {0};
+    for (int axis = 0; axis < x.rank; axis++) {
+        pads[axis] = (y.dims[axis] - x.dims[axis]) / 2;
+        pads[x.rank + axis] = y.dims[axis] - x.dims[axis] - pads[axis];
+    }
+    out[0] = HD_APPLY(b, pad, node->in[0], hd_b_ints(b, pads, 2 * x.rank));
+}
+
+static void center_crop_pad_sample(hd_sample *s) {
+    hd_type x = hd_draw_type(s, 1, 4), sizes = hd_draw_type(s, 4, 4);
+    int64_t axes[HD_MAX_RANK];
+    int count = hd_draw_axes(s, x.rank, axes);
+    hd_sample_input(s, x);
+    hd_sample_list(s, sizes.dims, count);
+    hd_sample_ints(s, "axes", axes, count);
+}
+
+const hd_op hd_op_center_crop_pad = {
+    .name = "CenterCropPad",
+    .summary = "Crops, or pads with zeros, about the centre to the given sizes along `axes`.",
+    .flags = HD_OP_ONNX,
+    .min_inputs = 2,
+    .max_inputs = 2,
+    .attrs = HD_ATTRS(HD_INTS("axes", NULL, 0)),
+    .shape_reads = HD_IN(1),
+    .expand = center_crop_pad_expand,
+    .sample = center_crop_pad_sample,
 };

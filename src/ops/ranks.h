@@ -14,10 +14,4 @@ static inline bool hd_spans_ranks(const hd_op *op) {
  * would be folded, and so summed whenever this rank happens to plan. */
 void hd_b_sum_both_over_ranks(hd_builder *b, hd_value pair[2]);
 
-/* Whether a node of BatchNormalization normalises by its batch. */
-bool hd_uses_batch_statistics(const hd_builder *b, const hd_node *node);
-/* Expands such a node. Its input is this share of a batch of the type x, of which other ranks have the rest. */
-void hd_b_normalize_by_batch(hd_builder *b, const hd_node *node, double share, const hd_type *x,
-                             hd_value out[]);
-
 #endif

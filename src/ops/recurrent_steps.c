@@ -6,6 +6,7 @@
 
 #include "ops/check.h"
 #include "ops/compose.h"
+#include "ops/elementwise.h"
 #include "ops/recurrent.h"
 
 /* It is op(x), with `alpha` and `beta` as attributes; but for the two that scale, which ONNX has only here. */
@@ -116,10 +117,8 @@ static hd_value from_state(const unrolling *u, int gate, hd_value state) {
 static hd_value gate_of(const unrolling *u, int which, int gate, hd_value x, hd_value rest) {
     hd_builder *b = u->b;
     hd_value sum = HD_APPLY(b, add, part(u, x, 2, gate), rest);
-    if (u->options->clip > 0) {
-        hd_value low = hd_b_scalar_like(b, sum, -u->options->clip);
-        sum = HD_APPLY(b, clip, sum, low, hd_b_scalar_like(b, sum, u->options->clip));
-    }
+    if (u->options->clip > 0)
+        sum = hd_b_clip_between(b, sum, -u->options->clip, u->options->clip);
     return activate(u, which, sum);
 }
 
@@ -128,10 +127,6 @@ static hd_value lstm_gate(const unrolling *u, int gate, hd_value x, hd_value mem
     if (u->options->peepholes != HD_NONE)
         rest = HD_APPLY(u->b, add, rest, HD_APPLY(u->b, mul, memory, u->peepholes[gate]));
     return gate_of(u, 0, gate, x, rest);
-}
-
-static hd_value one_minus(hd_builder *b, hd_value x) {
-    return HD_APPLY(b, sub, hd_b_scalar_like(b, x, 1), x);
 }
 
 /* a * x + b * y */
@@ -145,7 +140,7 @@ static hd_value lstm_step(const unrolling *u, hd_value x, hd_value slots[], hd_v
     hd_builder *b = u->b;
     hd_value input = slots[HD_LSTM_INPUT] = lstm_gate(u, HD_LSTM_INPUT, x, u->c);
     hd_value forget = slots[HD_LSTM_FORGET] =
-        u->options->couples_forget ? one_minus(b, input) : lstm_gate(u, HD_LSTM_FORGET, x, u->c);
+        u->options->couples_forget ? hd_b_complement(b, input) : lstm_gate(u, HD_LSTM_FORGET, x, u->c);
     slots[HD_LSTM_CANDIDATE] = gate_of(u, 1, HD_LSTM_CANDIDATE, x, from_state(u, HD_LSTM_CANDIDATE, u->h));
     slots[HD_LSTM_MEMORY] = u->c;
     *c = mix(b, forget, u->c, input, slots[HD_LSTM_CANDIDATE]);
@@ -166,7 +161,8 @@ static hd_value gru_step(const unrolling *u, hd_value x, hd_value slots[]) {
         rest = from_state(u, HD_GRU_CANDIDATE, slots[HD_GRU_INNER]);
     }
     slots[HD_GRU_CANDIDATE] = gate_of(u, 1, HD_GRU_CANDIDATE, x, rest);
-    return mix(b, slots[HD_GRU_UPDATE], u->h, one_minus(b, slots[HD_GRU_UPDATE]), slots[HD_GRU_CANDIDATE]);
+    return mix(b, slots[HD_GRU_UPDATE], u->h, hd_b_complement(b, slots[HD_GRU_UPDATE]),
+               slots[HD_GRU_CANDIDATE]);
 }
 
 static hd_value plain_step(const unrolling *u, hd_value x, hd_value slots[]) {

@@ -124,10 +124,11 @@ static void reduce_sum_grad(hd_builder *b, const hd_grad_args *g, hd_value din[]
 
 /* Elements that tie share the gradient equally. */
 static void reduce_extreme_grad(hd_builder *b, const hd_grad_args *g, hd_value din[]) {
-    hd_value x = g->node->in[0], dy = with_kept_dims(b, g->node, g->dout[0]);
+    hd_value x = g->node->in[0], dy = hd_b_widen(b, with_kept_dims(b, g->node, g->dout[0]));
     hd_value wins =
-        HD_APPLY(b, cast_like, HD_APPLY(b, equal, x, with_kept_dims(b, g->node, g->node->out[0])), x);
-    din[0] = HD_APPLY(b, mul, wins, HD_APPLY(b, div, dy, fold_again(b, g->node, &hd_op_reduce_sum, wins)));
+        HD_APPLY(b, cast_like, HD_APPLY(b, equal, x, with_kept_dims(b, g->node, g->node->out[0])), dy);
+    hd_value share = HD_APPLY(b, div, dy, fold_again(b, g->node, &hd_op_reduce_sum, wins));
+    din[0] = hd_b_narrow(b, HD_APPLY(b, mul, wins, share), x);
 }
 
 /* The product of the others, found with ones in the place of zeros. */
@@ -202,20 +203,21 @@ static hd_value sum_of(hd_builder *b, const hd_node *node, hd_value x) {
     return hd_b_reapply(b, (hd_operation){&hd_op_reduce_sum, node->is.attrs}, node, x);
 }
 
-/* Sums of 16-bit floats overflow soon, and roots and logarithms need reals. */
+/* Sums of short types overflow soon, and roots and logarithms need reals. */
 static void formula_expand(hd_builder *b, const hd_node *node, hd_value out[]) {
     sum_formula *const *formula = node->is.op->family;
     hd_type x = hd_b_type(b, node->in[0]);
     HD_B_TRY(b, hd_check_known(&x, &b->error));
     HD_B_TRY(b, hd_check_dtype(&x, HD_NUMBERS, &b->error));
     const hd_op *op = node->is.op;
-    hd_dtype wide = x.dtype;
-    if (hd_is_float(x.dtype) && hd_dtype_size(x.dtype) < 4)
-        wide = HD_FLOAT32;
-    else if (!hd_is_float(x.dtype) &&
-             (op == &hd_op_reduce_l2 || op == &hd_op_reduce_log_sum || op == &hd_op_reduce_log_sum_exp))
-        wide = HD_FLOAT64;
-    out[0] = hd_b_cast(b, (*formula)(b, node, hd_b_cast(b, node->in[0], wide)), x.dtype);
+    hd_value wide = node->in[0];
+    if (hd_is_float(x.dtype))
+        wide = hd_b_widen(b, wide);
+    else if (op == &hd_op_reduce_l2 || op == &hd_op_reduce_log_sum || op == &hd_op_reduce_log_sum_exp)
+        wide = hd_b_cast(b, wide, HD_FLOAT64);
+    else if (op == &hd_op_reduce_mean && hd_dtype_size(x.dtype) < 8)
+        wide = hd_b_cast(b, wide, HD_INT64);
+    out[0] = hd_b_cast(b, (*formula)(b, node, wide), x.dtype);
 }
 
 #define FORMULA(function)                                                                                      \

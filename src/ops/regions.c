@@ -330,8 +330,10 @@ static void roi_align_expand(hd_builder *b, const hd_node *node, hd_value out[])
              hd_resolve_choice(&node->is, "mode", (const char *[]){"avg", "max", NULL}, &takes_max, &b->error));
     HD_B_TRY(b, hd_resolve_choice(&node->is, "coordinate_transformation_mode",
                                   (const char *[]){alignments[0], alignments[1], NULL}, &alignment, &b->error));
-    out[0] = takes_max ? largest_in_bins(b, attrs, node->in)
-                       : hd_b_apply(b, (hd_operation){&hd_op_region_average, attrs}, node->in, 3);
+    const hd_value in[] = {hd_b_widen(b, node->in[0]), hd_b_widen(b, node->in[1]), node->in[2]};
+    out[0] = takes_max ? largest_in_bins(b, attrs, in)
+                       : hd_b_apply(b, (hd_operation){&hd_op_region_average, attrs}, in, 3);
+    out[0] = hd_b_narrow(b, out[0], node->in[0]);
 }
 
 const hd_op hd_op_roi_align = {

@@ -8,17 +8,15 @@ static hd_value mean_square(hd_builder *b, hd_value x, uint32_t axes) {
 
 static void mean_variance_expand(hd_builder *b, const hd_node *node, hd_value out[]) {
     hd_type type = hd_b_type(b, node->in[0]);
-    const hd_attr *listed = hd_attr_of(&node->is, "axes");
-    uint32_t axes = listed->count ? 0 : hd_axis_range(0, type.rank);
+    hd_int_list listed;
     HD_B_TRY(b, hd_check_dtype(&type, HD_FLOATS, &b->error));
-    for (int i = 0, axis; i < listed->count; i++) {
-        HD_B_TRY(b, hd_resolve_axis(listed->ints[i], type.rank, &axis, &b->error));
-        axes |= 1U << axis;
-    }
+    HD_B_TRY(b, hd_resolve_axes_or_all(&node->is, type.rank, &listed, &b->error));
+    const uint32_t axes = hd_axis_bits(&listed);
     hd_value x = hd_b_widen(b, node->in[0]);
     hd_value centred = HD_APPLY(b, sub, x, hd_b_reduce(b, &hd_op_reduce_mean, x, axes, true));
-    hd_value deviation =
-        hd_b_shift(b, HD_APPLY(b, sqrt, mean_square(b, centred, axes)), hd_real_attr(&node->is, "epsilon"));
+    /* Relu keeps the root's infinite slope at zero out of the gradient. */
+    hd_value variance = HD_APPLY(b, relu, mean_square(b, centred, axes));
+    hd_value deviation = hd_b_shift(b, HD_APPLY(b, sqrt, variance), hd_real_attr(&node->is, "epsilon"));
     out[0] = hd_b_cast(b, HD_APPLY(b, div, centred, deviation), type.dtype);
 }
 

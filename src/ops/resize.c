@@ -33,24 +33,18 @@ typedef struct resizing {
 } resizing;
 
 static hd_status read_attributes(const hd_operation *is, const hd_type *x, resizing *r, hd_error **err) {
-    const hd_attr *axes = hd_attr_of(is, "axes");
-    *r = (resizing){.count = axes->count ? axes->count : x->rank,
-                    .antialias = hd_int_attr(is, "antialias") != 0,
+    *r = (resizing){.antialias = hd_int_attr(is, "antialias") != 0,
                     .exclude_outside = hd_int_attr(is, "exclude_outside") != 0,
                     .cubic_a = hd_real_attr(is, "cubic_coeff_a")};
     HD_TRY(hd_resolve_choice(is, "mode", modes, &r->mode, err));
     HD_TRY(hd_resolve_choice(is, "coordinate_transformation_mode", mappings, &r->mapping, err));
     HD_TRY(hd_resolve_choice(is, "nearest_mode", roundings, &r->rounding, err));
     HD_TRY(hd_resolve_choice(is, "keep_aspect_ratio_policy", policies, &r->policy, err));
-    uint32_t seen = 0;
-    for (int i = 0; i < r->count; i++) {
-        int axis;
-        HD_TRY(hd_resolve_axis(axes->count ? axes->ints[i] : i, x->rank, &axis, err));
-        if (hd_in_set(seen, axis))
-            return hd_fail(err, HD_E_ARGUMENT, "'axes' holds %d twice; list it once", axis);
-        seen |= 1U << axis;
-        r->axes[i] = (resized_axis){.axis = axis, .input = x->dims[axis], .roi_end = 1};
-    }
+    hd_int_list axes;
+    HD_TRY(hd_resolve_axes_or_all(is, x->rank, &axes, err));
+    r->count = axes.count;
+    for (int i = 0; i < r->count; i++)
+        r->axes[i] = (resized_axis){.axis = (int)axes.at[i], .input = x->dims[axes.at[i]], .roi_end = 1};
     return HD_OK;
 }
 
@@ -204,8 +198,7 @@ static hd_value extrapolate(hd_builder *b, const resizing *r, const resized_axis
 
 static hd_value back_to_integers(hd_builder *b, hd_value y, hd_dtype dtype) {
     double span = ldexp(1, 8 * (int)hd_dtype_size(dtype)), least = hd_is_signed_integer(dtype) ? -span / 2 : 0;
-    hd_value low = hd_b_scalar_like(b, y, least), high = hd_b_scalar_like(b, y, least + span - 1);
-    return hd_b_cast(b, HD_APPLY(b, clip, HD_APPLY(b, round, y), low, high), dtype);
+    return hd_b_cast(b, hd_b_clip_between(b, HD_APPLY(b, round, y), least, least + span - 1), dtype);
 }
 
 static void resize_expand(hd_builder *b, const hd_node *node, hd_value out[]) {
@@ -216,6 +209,7 @@ static void resize_expand(hd_builder *b, const hd_node *node, hd_value out[]) {
                            hd_b_known(b, hd_node_input(node, SIZES)), &r, &b->error));
     bool through_reals = r.mode != NEAREST && hd_is_integer(x.dtype);
     hd_value y = through_reals ? hd_b_cast(b, node->in[0], HD_FLOAT64) : node->in[0];
+    y = r.mode == NEAREST ? y : hd_b_widen(b, y);
     /* The last axis has the shortest runs, so it goes while there are fewest of them in an enlargement. */
     for (int i = r.count - 1; i >= 0; i--) {
         const resized_axis *a = &r.axes[i];
@@ -226,7 +220,7 @@ static void resize_expand(hd_builder *b, const hd_node *node, hd_value out[]) {
         if (fmin(r.axes[i].roi_start, r.axes[i].roi_end) < 0 ||
             fmax(r.axes[i].roi_start, r.axes[i].roi_end) > 1)
             y = extrapolate(b, &r, &r.axes[i], y, hd_real_attr(&node->is, "extrapolation_value"));
-    out[0] = through_reals ? back_to_integers(b, y, x.dtype) : y;
+    out[0] = through_reals ? back_to_integers(b, y, x.dtype) : hd_b_narrow(b, y, node->in[0]);
 }
 
 static void resize_sample(hd_sample *s) {

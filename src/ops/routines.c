@@ -16,7 +16,7 @@ static void roll_expand(hd_builder *b, const hd_node *node, hd_value out[]) {
     int64_t size = hd_max(x.dims[axis], 1), cut = (size - hd_int_attr(&node->is, "shift") % size) % size;
     hd_value tail = hd_b_slice(b, node->in[0], axis, cut, size),
              head = hd_b_slice(b, node->in[0], axis, 0, cut);
-    out[0] = HD_APPLY_WITH(b, concat, HD_ATTRS(HD_INT("axis", axis)), tail, head);
+    out[0] = hd_b_concat(b, axis, HD_VALUES(tail, head));
 }
 
 static void roll_sample(hd_sample *s) {
@@ -107,8 +107,7 @@ static void linspace_expand(hd_builder *b, const hd_node *node, hd_value out[]) 
     hd_value y = hd_b_cast(b, hd_b_indices(b, steps), HD_FLOAT64);
     y = hd_b_shift(b, hd_b_scale(b, y, (stop - start) / (double)hd_max(steps, 1)), start);
     if (ends_at_stop)
-        y = HD_APPLY_WITH(b, concat, HD_ATTRS(HD_INT("axis", 0)), y,
-                          hd_b_full(b, &HD_TYPE(HD_FLOAT64, 1), stop));
+        y = hd_b_concat(b, 0, HD_VALUES(y, hd_b_full(b, &HD_TYPE(HD_FLOAT64, 1), stop)));
     out[0] = hd_b_cast(b, hd_is_integer(dtype) ? HD_APPLY(b, floor, y) : y, dtype);
 }
 
@@ -139,15 +138,12 @@ static hd_status resolve_factor(const hd_type *x, const hd_attr *axes, bool summ
                                 hd_error **err) {
     HD_TRY(hd_check_known(x, err));
     *f = (factor){.free.dtype = x->dtype};
-    uint32_t listed = 0;
-    for (int i = 0; i < axes->count; i++) {
-        int axis;
-        HD_TRY(hd_resolve_axis(axes->ints[i], x->rank, &axis, err));
-        if (hd_in_set(listed, axis) || axes->count > x->rank)
-            return hd_fail(err, HD_E_ARGUMENT, "'%s' has an axis twice; list each once", axes->name);
-        listed |= 1U << axis;
-        f->order[(summed_first ? 0 : x->rank - axes->count) + i] = axis;
-        f->summed.dims[f->summed.rank++] = x->dims[axis];
+    hd_int_list summed;
+    HD_TRY(hd_resolve_axes(axes, x->rank, &summed, err));
+    const uint32_t listed = hd_axis_bits(&summed);
+    for (int i = 0; i < summed.count; i++) {
+        f->order[(summed_first ? 0 : x->rank - summed.count) + i] = summed.at[i];
+        f->summed.dims[f->summed.rank++] = x->dims[summed.at[i]];
     }
     for (int axis = 0; axis < x->rank; axis++)
         if (!hd_in_set(listed, axis)) {

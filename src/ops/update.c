@@ -18,7 +18,7 @@ static hd_status update_shape(const hd_call *call, hd_error **err) {
                        hd_dtype_name(weights->dtype));
     for (int i = 1; i < last; i++)
         if (!hd_same_type(&call->in[i].type, weights))
-            return hd_fail(err, HD_E_SHAPE, "input %d is %s; it must be %s, as the weights are", i,
+            return hd_fail(err, HD_E_SHAPE, "input %d is %s; it must be %s, as the weights are", i + 1,
                            hd_type_text(&call->in[i].type).text, hd_type_text(weights).text);
     if (!hd_same_type(rates, &HD_TYPE(weights->dtype, RATE_COUNT)))
         return hd_fail(err, HD_E_SHAPE, "the rates are %s; they must be %d numbers of type %s",

@@ -88,8 +88,7 @@ static void affine_grid_expand(hd_builder *b, const hd_node *node, hd_value out[
     }
     columns[rank] = hd_b_full(b, &column, 1);
     grid.dims[rank + 1] = rank;
-    hd_value points =
-        hd_b_apply(b, (hd_operation){&hd_op_concat, HD_ATTRS(HD_INT("axis", 1))}, columns, rank + 1);
+    hd_value points = hd_b_concat(b, 1, columns, rank + 1);
     points = hd_b_cast(b, points, theta.dtype);
     hd_value moved = HD_APPLY(b, mat_mul, points, hd_b_transpose(b, node->in[0], (int64_t[]){0, 2, 1}, 3));
     out[0] = hd_b_reshape(b, moved, &grid);

@@ -1,9 +1,9 @@
 /* Three operators on a table of rows x columns, and on indices and weights of sums x terms. Each is linear in
  * its two floating-point inputs, and its gradients are the other two:
  *
- *   WeightedRows(table, indices, weights)    y[s]          = the sum over t of weights[s, t] * table[indices[s,
- * t]] SpreadRows(y, indices, weights)          table[r]      = the sum of weights[s, t] * y[s] where indices[s,
- * t] is r RowProducts(table, indices, y)           weights[s, t] = table[indices[s, t]] . y[s]
+ *   WeightedRows(table, indices, weights): y[s] = the sum over t of weights[s, t] * table[indices[s, t]]
+ *   SpreadRows(y, indices, weights): table[r] = the sum of weights[s, t] * y[s] where indices[s, t] is r
+ *   RowProducts(table, indices, y): weights[s, t] = table[indices[s, t]] . y[s]
  *
  * A term whose weight is zero is left out, whatever its row holds. */
 #ifndef HD_OPS_WEIGHTED_ROWS_H

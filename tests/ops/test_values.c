@@ -1,6 +1,7 @@
 /* Results worked out by hand, and the messages for what does not fit. */
 #include <math.h>
 
+#include "graph/autodiff.h"
 #include "graph/program.h"
 #include "ops/compose.h"
 #include "support/operations.h"
@@ -162,9 +163,85 @@ static void dropout_follows_the_sample_and_the_step(void **state) {
     hd_tensor_release(later);
 }
 
+#define HALVES(...) HD_TYPE(HD_FLOAT16, __VA_ARGS__)
+#define HALF(...) VECTOR(HD_FLOAT16, __VA_ARGS__)
+
+static hd_tensor *filled(hd_type type, double value) {
+    hd_tensor *tensor;
+    assert_ok(hd_tensor_empty(&type, &tensor, ERR));
+    for (int64_t i = 0; i < hd_type_count(&type); i++)
+        hd_set_real(&tensor->view, i, value);
+    return tensor;
+}
+
+static void short_types_do_not_overflow_on_the_way(void **state) {
+    (void)state;
+    GIVES(VALUES(HALVES(2, 1), -1, 1), batch_normalization, HD_ATTRS(HD_INT("training_mode", 1)),
+          VALUES(HALVES(2, 1), -300, 300), HALF(1), HALF(0), HALF(0), HALF(1));
+    GIVES(VALUES(HALVES(1, 1), 1. / 3), batch_normalization, HD_ATTRS(HD_REAL("epsilon", 0)),
+          VALUES(HALVES(1, 1), 513), HALF(1), HALF(0), HALF(512), HALF(9));
+    GIVES(HALF(40000), gelu, NULL, HALF(40000));
+    GIVES(REALS(3e38), gelu, NULL, REALS(3e38));
+    GIVES(HALF(40000), mean, NULL, HALF(40000), HALF(40000));
+    GIVES(HALF(0.5, 0.5), lp_normalization, HD_ATTRS(HD_INT("p", 1)), HALF(60000, 60000));
+    GIVES(VECTOR(HD_UINT8, 200), reduce_mean, NULL, filled(HD_TYPE(HD_UINT8, 300), 200));
+    GIVES(VECTOR(HD_INT32, 0x1p30), reduce_mean, NULL, filled(HD_TYPE(HD_INT32, 4), 0x1p30));
+    GIVES(VALUES(HALVES(1, 1, 1, 1), 1), roi_align, NULL, filled(HALVES(1, 1, 64, 64), 1),
+          VALUES(HALVES(1, 4), 0, 0, 64, 64), INTS(0));
+    GIVES(HALF(1, 1), resize, HD_ATTRS(HD_TEXT("mode", "linear"), HD_INT("antialias", 1)),
+          filled(HALVES(6000), 1), NULL, NULL, INTS(2));
+}
+
+typedef struct differentiated {
+    hd_operation is;
+    int inputs;
+} differentiated;
+
+/* For the first input, with ones as the output's. */
+static void gradient_recipe(hd_graph *graph, const hd_value in[], hd_value out[], void *user) {
+    const differentiated *d = user;
+    hd_value y = hd_b_apply(&graph->builder, d->is, in, d->inputs);
+    hd_graph_gradients(graph, y, HD_NONE, in, 1, out);
+}
+
+static void gradient_is(hd_tensor *wanted, hd_operation is, hd_tensor *inputs[], int count) {
+    hd_tensor *got = run_training(gradient_recipe, &(differentiated){is, count}, inputs, count);
+    assert_int_equal(hd_tensor_dtype(got), hd_tensor_dtype(wanted));
+    assert_close(got, wanted, 1e-6);
+    hd_tensor_release(got);
+    hd_tensor_release(wanted);
+}
+
+static void gradients_survive_the_extremes(void **state) {
+    (void)state;
+    const hd_type many = HD_TYPE(HD_INT64, 3000);
+    gradient_is(HALF(3000), (hd_operation){&hd_op_gather, NULL}, INPUTS(HALF(1), filled(many, 0)));
+    gradient_is(HALF(3000), (hd_operation){&hd_op_gather_elements, NULL}, INPUTS(HALF(1), filled(many, 0)));
+    gradient_is(filled(HALVES(1 << 16), 0x1p-16), (hd_operation){&hd_op_reduce_max, NULL},
+                INPUTS(filled(HALVES(1 << 16), 0)));
+    gradient_is(HALF(1, 0), (hd_operation){&hd_op_gelu, HD_ATTRS(HD_TEXT("approximate", "tanh"))},
+                INPUTS(HALF(300, -300)));
+    gradient_is(REALS(0, 0), (hd_operation){&hd_op_mean_variance_normalization, HD_ATTRS(LIST("axes", 0))},
+                INPUTS(REALS(3, 3)));
+}
+
+static void what_is_not_used_does_no_harm(void **state) {
+    (void)state;
+    GIVES(VALUES(SHAPE(1, 1), 6), gemm, HD_ATTRS(HD_REAL("beta", 0)), VALUES(SHAPE(1, 1), 2),
+          VALUES(SHAPE(1, 1), 3), REALS(NAN));
+    GIVES(VALUES(SHAPE(1, 1, 1, 1), 7), grid_sample, HD_ATTRS(HD_TEXT("padding_mode", "border")),
+          VALUES(SHAPE(1, 1, 1, 2), 5, 7), VALUES(SHAPE(1, 1, 1, 2), INFINITY, 0));
+    REFUSES(HD_E_ARGUMENT, "must be whole", gemm, HD_ATTRS(HD_REAL("alpha", 0.5)),
+            filled(HD_TYPE(HD_INT64, 1, 1), 2), filled(HD_TYPE(HD_INT64, 1, 1), 2));
+    REFUSES(HD_E_ARGUMENT, "twice", center_crop_pad, HD_ATTRS(LIST("axes", 0, 0)), ANY(2, 2), INTS(1, 3));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {TEST(element_wise),
                                        TEST(integers_are_exact),
+                                       TEST(short_types_do_not_overflow_on_the_way),
+                                       TEST(gradients_survive_the_extremes),
+                                       TEST(what_is_not_used_does_no_harm),
                                        TEST(windows),
                                        TEST(moving_data),
                                        TEST(sums_and_losses),
