@@ -20,7 +20,7 @@ long hd_number_after(const char *text, const char *words) {
 
 bool hd_examine_library(hd_machine *m, hd_probe_kind kind, const char *library, hd_probe *probe) {
     hd_diagnosis *d = m->d;
-    d->failed |= hd_probe_library(kind, library, m->milliseconds, probe, NULL) != HD_OK;
+    d->failed |= hd_probe_library(kind, library, 0, m->milliseconds, probe, NULL) != HD_OK;
     const char *evidence = hd_text(d, "%s: %s", library, probe->reason);
     if (probe->outcome == HD_PROBE_UNLOADABLE && strstr(probe->reason, "cannot open shared object"))
         hd_add_finding(d, HD_LIBRARY_MISSING, evidence, 0,

@@ -219,10 +219,10 @@ static hd_status choose_device(cuda *self, hd_gpu *gpu, hd_error **err) {
     for (int i = 0; i < count && i < MOST_DEVICES; i++) {
         HD_TRY(check(self, self->cu.DeviceGet(&self->device, i), "find the GPU", err));
         if (arch_of(self, self->device) >= HD_OLDEST_ARCH)
-            usable[usable_count++] = self->device;
+            usable[usable_count++] = i;
     }
-    if (usable_count > 0)
-        self->device = usable[local_rank() % (unsigned long)usable_count];
+    gpu->ordinal = usable_count > 0 ? usable[local_rank() % (unsigned long)usable_count] : 0;
+    HD_TRY(check(self, self->cu.DeviceGet(&self->device, gpu->ordinal), "find the GPU", err));
     HD_TRY(check(self, self->cu.DeviceGetName(gpu->name, sizeof gpu->name - 1, self->device), "name the GPU",
                  err));
     gpu->arch = arch_of(self, self->device);

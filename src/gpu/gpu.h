@@ -36,7 +36,8 @@ typedef struct hd_gpu {
     bool is_gpu; /* OpenCL also runs on processors */
     bool has_doubles;
     int compute_units;
-    int arch; /* CUDA's compute capability, as in sm_86 */
+    int arch;    /* CUDA's compute capability, as in sm_86 */
+    int ordinal; /* CUDA's number for it */
     int64_t memory_bytes;
 
     /* Its context's wishes. */

@@ -83,8 +83,8 @@ static int remove_entry(const char *path, const struct stat *info, int type, str
     return remove(path);
 }
 
-hd_status hd_probe_library(hd_probe_kind kind, const char *library, uint32_t milliseconds, hd_probe *probe,
-                           hd_error **err) {
+hd_status hd_probe_library(hd_probe_kind kind, const char *library, int ordinal, uint32_t milliseconds,
+                           hd_probe *probe, hd_error **err) {
     *probe = (hd_probe){.outcome = HD_PROBE_NOT_RUN};
     char prober[PATH_MAX];
     if (!find_prober(prober)) {
@@ -103,7 +103,9 @@ hd_status hd_probe_library(hd_probe_kind kind, const char *library, uint32_t mil
     if (has_cache)
         hd_buffer_printf(&setting, "XDG_CACHE_HOME=%s", cache);
     hd_child child = {0};
-    const char *const arguments[] = {prober, kind_names[kind], library, NULL};
+    char device[16];
+    snprintf(device, sizeof device, "%d", ordinal);
+    const char *const arguments[] = {prober, kind_names[kind], library, device, NULL};
     hd_status status =
         setting.failed ? hd_fail_memory(err) : hd_run_child(arguments, setting.data, milliseconds, &child, err);
     if (status == HD_OK && child.end == HD_CHILD_NOT_STARTED)

@@ -47,8 +47,9 @@ typedef struct hd_probe {
     size_t device_count;
 } hd_probe;
 
-/* library is a path or a soname. cuDNN gets its parts from its own folder first. Only memory can fail. */
-hd_status hd_probe_library(hd_probe_kind kind, const char *library, uint32_t milliseconds, hd_probe *probe,
-                           hd_error **err);
+/* library is a path or a soname. cuDNN gets its parts from its own folder first. It convolves on the GPU of
+ * this ordinal. Only memory can fail. */
+hd_status hd_probe_library(hd_probe_kind kind, const char *library, int ordinal, uint32_t milliseconds,
+                           hd_probe *probe, hd_error **err);
 
 #endif

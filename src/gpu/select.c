@@ -41,7 +41,7 @@ static hd_status try_in_child(hd_gpu_api api, bool *may_have_gpu, hd_error **err
     if (state == HD_LIBRARY_LOADED && api == HD_GPU_CUDA)
         return HD_OK;
     hd_probe probe;
-    HD_TRY(hd_probe_library(api == HD_GPU_CUDA ? HD_PROBE_DRIVER : HD_PROBE_OPENCL, library, HD_START_MS,
+    HD_TRY(hd_probe_library(api == HD_GPU_CUDA ? HD_PROBE_DRIVER : HD_PROBE_OPENCL, library, 0, HD_START_MS,
                             &probe, err));
     if (probe.outcome == HD_PROBE_BROKEN || probe.outcome == HD_PROBE_UNLOADABLE)
         return hd_fail(err, HD_E_DEVICE, "%s is broken: %s; run 'hardy doctor'", library, probe.reason);

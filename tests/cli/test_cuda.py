@@ -178,6 +178,20 @@ def test_cudnn_runs_all_three_passes(faults: str, inject: Inject) -> None:
     assert_as_on_the_cpu(weights)
 
 
+def test_cudnn_is_tried_on_the_gpu_of_this_rank(inject: Inject, monkeypatch: pytest.MonkeyPatch) -> None:
+    inject("devices=2 reserved=0 cudnn-log", cudnn=True)
+    monkeypatch.setenv("SLURM_LOCALID", "1")
+    assert set(train("cuda")[1]) == {f"cuDNN computes {part} by algorithm 5" for part in "xyw"}
+
+
+def test_a_trial_that_lacks_memory_is_told_once(inject: Inject) -> None:
+    conv = {"type": "conv", "channels": 4, "kernel": 3}
+    wide = network("wide.json", [4, 300, 300], conv, conv)
+    inject("memory=2000000", cudnn=True)
+    done = hardy("bench", wide, "--device", "cuda", status=1)
+    assert done.stderr.count("too little memory to try cuDNN") == 1
+
+
 def test_cudnn_keeps_to_algorithms_that_are_accurate_and_allowed(inject: Inject) -> None:
     inject("cudnn-log", cudnn=True)
     assert {line[-1] for line in train("cuda", "--direct-convolution")[1]} <= {"1", "2"}

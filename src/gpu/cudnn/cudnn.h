@@ -22,7 +22,7 @@ enum { HD_CUDNN_BUCKETS = 1024 };
 /* The runtime's cudnn_lock is over all of this but `calls`, which is under its main lock. */
 typedef struct hd_cudnn {
     hd_cudnn_calls calls;
-    bool is_usable;
+    bool is_usable, lacked_memory;
     hd_cudnn_verdict *verdicts[HD_CUDNN_BUCKETS];
 } hd_cudnn;
 

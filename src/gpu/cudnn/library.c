@@ -26,9 +26,9 @@ static hd_status find_library(const hd_gpu *gpu, const char **library, hd_error 
 }
 
 /* cuDNN aborts its process if one of its parts is missing, and may do so only at the first use of that part. */
-static hd_status try_in_child(const char *library, hd_error **err) {
+static hd_status try_in_child(const char *library, int ordinal, hd_error **err) {
     hd_probe probe;
-    HD_TRY(hd_probe_library(HD_PROBE_CONVOLUTION, library, HD_START_MS, &probe, err));
+    HD_TRY(hd_probe_library(HD_PROBE_CONVOLUTION, library, ordinal, HD_START_MS, &probe, err));
     if (probe.version > 0 && probe.version < OLDEST_VERSION)
         return hd_fail(err, HD_E_DEVICE, "%s is cuDNN %ld, which is too old; install cuDNN 9", library,
                        probe.version / 1000);
@@ -48,7 +48,7 @@ static hd_status open_in_context(hd_runtime *self, hd_error **err) {
 static hd_status start(hd_runtime *self, const char *library, hd_error **err) {
     if (!library || !*library)
         HD_TRY(find_library(&self->gpu, &library, err));
-    HD_TRY(try_in_child(library, err));
+    HD_TRY(try_in_child(library, self->gpu.ordinal, err));
     HD_TRY(hd_load_library(library, hd_cudnn_names, HD_COUNT(hd_cudnn_names), &self->cudnn->calls.api, err));
     return HD_LOCKED(self, err, open_in_context(self, err));
 }

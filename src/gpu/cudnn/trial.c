@@ -145,15 +145,22 @@ void hd_cudnn_try(hd_runtime *self, const hd_call *call, hd_cudnn_verdict *verdi
     const hd_op *head = hd_fused_head(call->is.op);
     t.call = (hd_call){
         {head ? head : call->is.op, call->is.attrs}, 2, 1, t.views, &t.views[2], .backend = call->backend};
-    bool is_ready = count > 0 && set_up(&t, NULL) == HD_OK;
+    hd_status status = count > 0 ? set_up(&t, NULL) : HD_OK;
+    bool is_ready = status == HD_OK, lacked_memory = status == HD_E_MEMORY;
     for (int i = 0; is_ready && i < count && !verdict->is_trusted && self->cudnn->is_usable; i++) {
         verdict->algorithm = algorithms[i];
         hd_error *reason = NULL;
-        if (is_allowed(&self->gpu, &algorithms[i]) && try_algorithm(&t, verdict, &reason) == HD_E_DEVICE)
+        status = is_allowed(&self->gpu, &algorithms[i]) ? try_algorithm(&t, verdict, &reason) : HD_OK;
+        lacked_memory |= status == HD_E_MEMORY;
+        if (status == HD_E_DEVICE)
             hd_cudnn_give_up(self, reason);
         else
             hd_error_release(reason);
     }
+    if (lacked_memory && !self->cudnn->lacked_memory)
+        hd_warn(&self->gpu.listener, "too little memory to try cuDNN on a convolution; a run with more may "
+                                     "be faster, and round differently");
+    self->cudnn->lacked_memory |= lacked_memory;
     for (size_t i = 0; i < HD_COUNT(t.views); i++)
         hd_storage_release(t.views[i].storage);
     hd_storage_release(t.got);

@@ -33,7 +33,7 @@ static void check_cuda(unsigned code) {
     give_up("CUDA failed in its trial", reason);
 }
 
-static void start_cuda(void) {
+static void start_cuda(int ordinal) {
     void *driver = dlopen(HD_CUDA_LIBRARY, RTLD_LAZY | RTLD_LOCAL);
 #define LOAD(name, parameters)                                                                                 \
     if (!driver || !(cu.name = dlsym(driver, "cu" #name)))                                                     \
@@ -42,7 +42,7 @@ static void start_cuda(void) {
     int device = 0;
     hd_cu_context context = NULL;
     check_cuda(cu.Init(0));
-    check_cuda(cu.DeviceGet(&device, 0));
+    check_cuda(cu.DeviceGet(&device, ordinal));
     check_cuda(cu.DevicePrimaryCtxRetain(&context, device));
     check_cuda(cu.CtxSetCurrent(context));
 }
@@ -80,7 +80,7 @@ static void run_pass(hd_cudnn_calls *calls, hd_cudnn_part result) {
     give_up("it cannot convolve", reason);
 }
 
-void try_convolution(void) {
+void try_convolution(int cuda_ordinal) {
     size_t (*get_version)(void) = function("cudnnGetVersion");
     record("version %zu 0", get_version());
     hd_cudnn_calls calls = {0};
@@ -88,7 +88,7 @@ void try_convolution(void) {
         void *address = function(hd_cudnn_names[i]);
         memcpy((char *)&calls.api + i * sizeof address, &address, sizeof address);
     }
-    start_cuda();
+    start_cuda(cuda_ordinal);
     unsigned status = hd_cudnn_open(&calls);
     if (status != 0)
         give_up("it does not start", calls.api.GetErrorString(status));

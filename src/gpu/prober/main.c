@@ -1,4 +1,5 @@
-/* hardy-probe KIND LIBRARY: loads one vendor's library, and prints what it says for gpu/probe.c to read. */
+/* hardy-probe KIND LIBRARY [DEVICE]: loads one vendor's library, and prints what it says for gpu/probe.c to
+ * read. */
 #include <dlfcn.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -9,9 +10,24 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "gpu/cuda_api.h"
+#include "gpu/opencl_api.h"
 #include "gpu/prober/prober.h"
 
+#define AS_CUDA_CONSTANT(name, value) name = (value),
+#define AS_OPENCL_CONSTANT(name, value) CL_##name = (value),
+enum { HD_CUDA_CONSTANTS(AS_CUDA_CONSTANT) HD_OPENCL_CONSTANTS(AS_OPENCL_CONSTANT) };
+
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define AS_CUDA_TYPE(name, parameters) typedef unsigned(*cu##name) parameters;
+#define AS_OPENCL_TYPE(result, name, parameters) typedef result(*cl##name) parameters;
+HD_CUDA_FUNCTIONS(AS_CUDA_TYPE)
+HD_OPENCL_FUNCTIONS(AS_OPENCL_TYPE)
+#define LOAD(variable, name) name variable = function(#name)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 static void *library;
+static int cuda_ordinal;
 
 /* Each record is flushed, so that what was learnt before a crash is kept. */
 void record(const char *format, ...) {
@@ -44,14 +60,13 @@ static void record_device(int arch, size_t bytes, bool is_gpu, bool has_doubles,
 }
 
 static void ask_driver(void) {
-    enum { CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76 };
-    unsigned (*get_version)(int *) = function("cuDriverGetVersion");
-    unsigned (*initialise)(unsigned) = function("cuInit");
-    unsigned (*get_count)(int *) = function("cuDeviceGetCount");
-    unsigned (*get_device)(int *, int) = function("cuDeviceGet");
-    unsigned (*get_name)(char *, int, int) = function("cuDeviceGetName");
-    unsigned (*get_attribute)(int *, unsigned, int) = function("cuDeviceGetAttribute");
-    unsigned (*get_memory)(size_t *, int) = function("cuDeviceTotalMem_v2");
+    LOAD(get_version, cuDriverGetVersion);
+    LOAD(initialise, cuInit);
+    LOAD(get_count, cuDeviceGetCount);
+    LOAD(get_device, cuDeviceGet);
+    LOAD(get_name, cuDeviceGetName);
+    LOAD(get_attribute, cuDeviceGetAttribute);
+    LOAD(get_memory, cuDeviceTotalMem_v2);
     int version = 0, count = 0;
     if (get_version(&version) == 0)
         record("version %d %d", version, version);
@@ -64,8 +79,8 @@ static void ask_driver(void) {
         int major = 0, minor = 0;
         size_t bytes = 0;
         get_name(name, sizeof name, device);
-        get_attribute(&major, CAPABILITY_MAJOR, device);
-        get_attribute(&minor, CAPABILITY_MINOR, device);
+        get_attribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+        get_attribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
         get_memory(&bytes, device);
         record_device(major * 10 + minor, bytes, true, major * 10 + minor >= 13, name, sizeof name);
     }
@@ -85,12 +100,17 @@ static void ask_cudnn(void) {
         record("version %zu %zu", get_version(), get_cuda_version ? get_cuda_version() : 0);
 }
 
+static void ask_to_convolve(void) {
+    try_convolution(cuda_ordinal);
+}
+
 static void ask_opencl(void) {
-    enum { TYPE = 0x1000, MEMORY = 0x101f, NAME = 0x102b, DOUBLES = 0x1032, TYPE_GPU = 4, MOST_PLATFORMS = 16 };
-    int (*get_platforms)(unsigned, void **, unsigned *) = function("clGetPlatformIDs");
-    int (*get_devices)(void *, uint64_t, unsigned, void **, unsigned *) = function("clGetDeviceIDs");
-    int (*get_info)(void *, unsigned, size_t, void *, size_t *) = function("clGetDeviceInfo");
-    void *platforms[MOST_PLATFORMS], *devices[HD_MOST_DEVICES];
+    enum { MOST_PLATFORMS = 16 };
+    LOAD(get_platforms, clGetPlatformIDs);
+    LOAD(get_devices, clGetDeviceIDs);
+    LOAD(get_info, clGetDeviceInfo);
+    hd_cl_platform platforms[MOST_PLATFORMS];
+    hd_cl_device devices[HD_MOST_DEVICES];
     unsigned platform_count = 0, count;
     int status = get_platforms(MOST_PLATFORMS, platforms, &platform_count);
     record("status %d", status);
@@ -100,11 +120,12 @@ static void ask_opencl(void) {
         for (unsigned i = 0; i < count && i < HD_MOST_DEVICES; i++) {
             char name[256] = "";
             uint64_t type = 0, bytes = 0, doubles = 0;
-            get_info(devices[i], NAME, sizeof name, name, NULL);
-            get_info(devices[i], TYPE, sizeof type, &type, NULL);
-            get_info(devices[i], MEMORY, sizeof bytes, &bytes, NULL);
-            get_info(devices[i], DOUBLES, sizeof doubles, &doubles, NULL);
-            record_device(0, bytes, type & TYPE_GPU, doubles != 0, name, sizeof name);
+            get_info(devices[i], CL_DEVICE_NAME, sizeof name, name, NULL);
+            get_info(devices[i], CL_DEVICE_TYPE, sizeof type, &type, NULL);
+            get_info(devices[i], CL_DEVICE_GLOBAL_MEM_SIZE, sizeof bytes, &bytes, NULL);
+            get_info(devices[i], CL_DEVICE_DOUBLE_FP_CONFIG, sizeof doubles, &doubles, NULL);
+            bool is_gpu = (type & (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_GPU)) == CL_DEVICE_TYPE_GPU;
+            record_device(0, bytes, is_gpu, doubles != 0, name, sizeof name);
         }
     }
 }
@@ -117,24 +138,25 @@ int main(int count, char *arguments[]) {
                  {"runtime", ask_runtime},
                  {"cudnn", ask_cudnn},
                  {"opencl", ask_opencl},
-                 {"convolution", try_convolution}};
-    for (size_t i = 0; count == 3 && i < HD_COUNT(kinds); i++) {
+                 {"convolution", ask_to_convolve}};
+    for (size_t i = 0; (count == 3 || count == 4) && i < HD_COUNT(kinds); i++) {
         if (strcmp(arguments[1], kinds[i].name) != 0)
             continue;
         /* It must not outlive its parent, nor leave a core file or a cache behind. */
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-        if (kinds[i].ask != try_convolution) /* which is part of a job, and may have much to compile */
+        if (kinds[i].ask != ask_to_convolve) /* which is part of a job, and may have much to compile */
             setenv("CUDA_CACHE_DISABLE", "1", 1);
         unsetenv("POCL_CACHE_DIR");
         library = dlopen(arguments[2], RTLD_LAZY | RTLD_LOCAL);
         if (!library)
             refuse();
+        cuda_ordinal = count == 4 ? (int)strtol(arguments[3], NULL, 10) : 0;
         kinds[i].ask();
         record("end");
         _exit(0); /* the library's own clean-up may crash or hang */
     }
-    fputs("usage: hardy-probe driver|runtime|cudnn|opencl|convolution LIBRARY\n"
+    fputs("usage: hardy-probe driver|runtime|cudnn|opencl|convolution LIBRARY [DEVICE]\n"
           "Hardy runs this itself: try 'hardy doctor'.\n",
           stderr);
     return 2;

@@ -8,6 +8,6 @@
 void record(const char *format, ...) HD_PRINTF(1, 2);
 /* A function of the library that is being examined. If there is none, the program ends. */
 void *function(const char *name);
-void try_convolution(void);
+void try_convolution(int cuda_ordinal);
 
 #endif

@@ -106,7 +106,8 @@ unsigned cuDeviceTotalMem_v2(size_t *bytes, int device) {
 }
 
 unsigned cuDevicePrimaryCtxRetain(hd_cu_context *context, int device) {
-    (void)device;
+    if (device == setting("reserved", -1))
+        return CUDA_ERROR_DEVICE_UNAVAILABLE;
     pthread_mutex_lock(&lock);
     *context = (hd_cu_context)&retains;
     retains++;
