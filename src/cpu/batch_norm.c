@@ -133,13 +133,12 @@ static hd_status run_gradient(const hd_call *call, hd_error **err) {
     return HD_OK;
 }
 
-/* A graph fuses this operator away, but a tape runs it. It is the gradient's last pass, with no weight on dY.
- */
+/* A graph fuses this operator away, but a tape runs it. It is the gradient's last pass, with no dY. */
 static hd_status run_normalize(const hd_call *call, hd_error **err) {
     (void)err;
     enum { X, SCALE, BIAS, MEAN, VARIANCE };
     columns_job job = cut_rows(call);
-    job.whole.x = job.whole.dy = hd_floats(&call->in[X]);
+    job.whole.x = hd_floats(&call->in[X]);
     job.whole.centre = hd_floats(&call->in[MEAN]);
     job.sums = hd_scratch_at(call, 0);
     job.dx = hd_floats(&call->out[0]);
@@ -148,7 +147,6 @@ static hd_status run_normalize(const hd_call *call, hd_error **err) {
     float *coefficients = sums_of(&job, job.parts);
     for (int64_t c = 0; c < channels; c++) {
         double deviation = sqrt(hd_floats(&call->in[VARIANCE])[c] + epsilon);
-        coefficients[c] = 0;
         coefficients[channels + c] = (float)(hd_floats(&call->in[SCALE])[c] / deviation);
         coefficients[2 * channels + c] = hd_floats(&call->in[BIAS])[c];
     }

@@ -163,7 +163,8 @@ static bool has_square_windows(const run_job *job, int64_t taps) {
     for (int i = 1; fits && i < HD_SWEEP_RANK; i++) {
         const int64_t size = job->walker.source.sizes[i], first = lowest_tap(&axes[i]);
         fits = job->plan->window.axes[i - 1].kernel == taps && axes[i].taps == taps &&
-               llabs(axes[i].tap_reach) == 1 && axes[i].target_step == 1 && size >= 2 && first >= -(taps / 2) &&
+               llabs(axes[i].tap_reach) == 1 && axes[i].target_step == 1 && axes[i].target_first == 0 &&
+               size >= 2 && first >= -(taps / 2) &&
                first + (axes[i].windows - 1) * axes[i].source_step + taps / 2 < size;
     }
     return fits;

@@ -94,22 +94,11 @@ static void clear_bytes(void *bytes, int64_t first, int64_t end, int worker) {
 static hd_status run_slice_grad(const hd_call *call, hd_error **err) {
     (void)err;
     const hd_view *dx = &call->out[0];
-    hd_view in[5] = {*dx}, part = {.type = call->in[0].type};
-    memcpy(in + 1, call->in + 1, (size_t)(call->input_count - 1) * sizeof *in);
-    hd_call_view(&(hd_call){{&hd_op_slice, NULL}, call->input_count, 1, in, .out = &part});
+    const hd_view part = hd_slice_grad_window(call);
     hd_parallel_ranges(hd_type_count(&dx->type) > HD_GRAIN ? call->pool : NULL,
                        (int64_t)hd_type_bytes(&dx->type), 1, clear_bytes, hd_view_data(dx));
     copy_view(call, &part, &call->in[0]);
     return HD_OK;
-}
-
-/* The input with the most elements of its own, which a broadcast margin has not. */
-static const hd_view *largest_input(const hd_call *call) {
-    const hd_view *largest = &call->in[0];
-    for (int i = 1; i < call->input_count; i++)
-        if (hd_distinct_elements(&call->in[i]) > hd_distinct_elements(largest))
-            largest = &call->in[i];
-    return largest;
 }
 
 const hd_kernel *hd_choose_copy(hd_call *call) {
@@ -118,7 +107,7 @@ const hd_kernel *hd_choose_copy(hd_call *call) {
     if (call->is.op == &hd_op_copy)
         return &copy;
     if (call->is.op == &hd_op_concat) {
-        hd_set_order_like(&call->out[0], largest_input(call));
+        hd_set_order_like(&call->out[0], hd_largest_input(call));
         return &concat;
     }
     if (call->is.op != &hd_op_slice_grad)

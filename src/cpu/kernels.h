@@ -76,6 +76,13 @@ static inline int64_t hd_block_within(int64_t size, int64_t most, int64_t unit) 
     return hd_block_size(size, hd_ceil_div(size, most), unit);
 }
 
+/* A step of at least so many floats. As an odd number of cache lines, it spreads blocks over the cache's sets.
+ */
+static inline int64_t hd_spread_step(int64_t floats) {
+    enum { LINE = HD_ALIGNMENT / sizeof(float) };
+    return (hd_ceil_div(floats, LINE) | 1) * LINE;
+}
+
 /* Adds a part to a kernel's scratch, and gives its offset in bytes. */
 size_t hd_scratch_add(size_t *total, int64_t count, size_t size);
 

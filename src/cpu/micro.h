@@ -244,7 +244,7 @@ typedef struct hd_response_block {
      * dy; else of g, and second to those of g * d. */                                                         \
     X(column_sums, (const hd_columns *block, float *first, float *second))                                     \
     X(sum_patch, (const hd_patch *patch, float *sums, float *squares))                                         \
-    /* dx = a * g + b * d + c, where coefficients holds the rows a, b and c. */                                \
+    /* dx = a * g + b * d + c, where coefficients holds the rows a, b and c. Without dy, a is not read. */     \
     X(batch_norm_grad, (const hd_columns *block, const float *coefficients, float *dx))                        \
     X(row_sums, (const float *x, int64_t rows, int64_t columns, int64_t row_step, float *sums))                \
     X(softmax_rows, (const float *x, int64_t rows, int64_t columns, bool logarithm, float *y))                 \

@@ -1,8 +1,8 @@
 #include "cpu/kernels.h"
+#include "ops/check.h"
 
 static int axis_of(const hd_call *call) {
-    int axis = (int)hd_int_attr(&call->is, "axis");
-    return axis < 0 ? axis + call->in[0].type.rank : axis;
+    return hd_axis_attr(&call->is, call->in[0].type.rank);
 }
 
 static void softmax_rows(void *argument, int64_t first, int64_t end, int worker) {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { BLOCK_CHANNELS = 8, CACHE_LINE = HD_ALIGNMENT / sizeof(float) };
+enum { BLOCK_CHANNELS = 8 };
 
 hd_stage hd_stage_begin(const hd_view *source, int64_t groups) {
     hd_stage stage = {.source = hd_image_of(source), .groups = groups};
@@ -57,8 +57,7 @@ void hd_stage_lay_out(hd_stage *stage, size_t *scratch_bytes) {
         stage->origin += capped_product(-stage->low[i], size);
         size = capped_product(size, stage->high[i] - stage->low[i]);
     }
-    /* An odd number of cache lines, so that blocks do not compete for the same sets. */
-    stage->block_step = (hd_ceil_div(size, CACHE_LINE) | 1) * CACHE_LINE;
+    stage->block_step = hd_spread_step(size);
     stage->group_step = capped_product(stage->block_step, hd_ceil_div(group_channels, stage->block));
     stage->batch_step = capped_product(stage->group_step, stage->groups);
     stage->scratch_at =

@@ -72,26 +72,6 @@ int64_t hd_sweep_phases(const hd_window *window, bool transposed) {
     return phases;
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) {
-    return b == 0 ? a : common_divisor(b, a % b);
-}
-
-/* The results at phase, phase + stride, ... meet only the taps that land on a whole window. */
-static hd_sweep_axis transposed_axis(const hd_window_axis *axis, int64_t phase) {
-    int64_t period = axis->stride / common_divisor(axis->stride, axis->dilation), tap = 0;
-    while (tap < axis->kernel && (phase + axis->pad_before - tap * axis->dilation) % axis->stride != 0)
-        tap++;
-    return (hd_sweep_axis){.windows = hd_ceil_div(axis->input - phase, axis->stride),
-                           .target_first = phase,
-                           .target_step = axis->stride,
-                           .source_first = (phase + axis->pad_before - tap * axis->dilation) / axis->stride,
-                           .source_step = 1,
-                           .taps = hd_ceil_div(axis->kernel - tap, period),
-                           .tap_reach = -(period * axis->dilation / axis->stride),
-                           .weight_first = tap,
-                           .weight_step = period};
-}
-
 hd_sweep hd_sweep_of(const hd_window *window, bool transposed, int64_t phase) {
     static const hd_window_axis unit = {1, 1, 1, 1, 1, 0, 0};
     hd_sweep sweep;
@@ -99,17 +79,9 @@ hd_sweep hd_sweep_of(const hd_window *window, bool transposed, int64_t phase) {
     for (int i = HD_SWEEP_RANK - 1, given = window->rank - 1; i >= 0; i--, given--) {
         const hd_window_axis *axis = given >= 0 ? &window->axes[given] : &unit;
         hd_sweep_axis *s = &sweep.axes[i];
-        *s = (hd_sweep_axis){axis->output,   0, 1, -axis->pad_before, axis->stride, axis->kernel,
-                             axis->dilation, 0, 1};
-        if (transposed) {
-            *s = transposed_axis(axis, phase % axis_phases(axis));
-            phase /= axis_phases(axis);
-        }
-        /* Steps that are never taken may be vast, and must not overflow when they become offsets. */
-        if (s->windows == 1)
-            s->source_step = s->target_step = 1;
-        if (s->taps <= 1)
-            s->tap_reach = s->weight_step = 1;
+        const int64_t phases = transposed ? axis_phases(axis) : 1;
+        *s = hd_sweep_along(axis, transposed, phase % phases);
+        phase /= phases;
         s->weight_first *= weights;
         s->weight_step *= weights;
         weights *= axis->kernel;

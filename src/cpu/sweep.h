@@ -1,11 +1,10 @@
 /* Windows moving over an image, as the tuned kernels see them: always in three dimensions, the first ones of
- * size one if there are fewer, and always gathering. A transposed convolution becomes one sweep for each phase
- * of its stride, so that it never multiplies by the zeros in between. */
+ * size one if there are fewer. A transposed convolution is one sweep for each phase. */
 #ifndef HD_CPU_SWEEP_H
 #define HD_CPU_SWEEP_H
 
 #include "cpu/kernels.h"
-#include "ops/window.h"
+#include "ops/sweep_axis.h"
 
 enum { HD_SWEEP_RANK = 3 };
 
@@ -17,15 +16,8 @@ typedef struct hd_image {
 
 hd_image hd_image_of(const hd_view *view);
 
-/* Window j has its result at target_first + j * target_step. Its tap t reads the source at source_first +
- * j * source_step + t * tap_reach, unless that is outside, with weight weight_first + t * weight_step. */
-typedef struct hd_sweep_axis {
-    int64_t windows, target_first, target_step, source_first, source_step;
-    int64_t taps, tap_reach, weight_first, weight_step; /* weights count elements of the whole kernel */
-} hd_sweep_axis;
-
 typedef struct hd_sweep {
-    hd_sweep_axis axes[HD_SWEEP_RANK];
+    hd_sweep_axis axes[HD_SWEEP_RANK]; /* whose weights count elements of the whole kernel */
 } hd_sweep;
 
 /* The window of any convolution, plain or fused. False for other operators, beyond three dimensions, and

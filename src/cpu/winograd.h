@@ -19,7 +19,7 @@ typedef struct hd_winograd {
     const hd_micro *micro;
     hd_winograd_axis axes[HD_SWEEP_RANK];
     int64_t points, taps, tiles; /* over all axes, and for tiles over all samples */
-    int64_t groups;              /* of channels, which are convolved one after another */
+    int64_t groups;              /* of channels */
     int64_t sources, targets;    /* channels of one group */
     bool by_tiles;               /* the schedule; see the two kernels */
     bool keeps_weights;          /* transformed, from run to run */
@@ -34,9 +34,6 @@ typedef struct hd_points {
     float *data;
     int64_t point_step, tile_step, panel_step;
 } hd_points;
-
-/* A point_step for at least this many floats, which spreads the points over the cache's sets. */
-int64_t hd_point_step(int64_t floats);
 
 /* Between `count` tiles of a channel-last image and as many slots of the points: inputs (HD_TRANSFORM_INPUT) or
  * gradients of results (HD_TRANSFORM_EXPAND) to the points, or the points to results (HD_TRANSFORM_CONTRACT).

@@ -73,7 +73,7 @@ static void schedule_by_tiles(convolution *c, int threads) {
     int64_t tasks = hd_round_up(hd_max(w->tiles / most, 1), hd_ceil_div(threads, groups_at_once(w)));
     c->block = hd_min(hd_block_size(w->tiles, tasks, tasks >= 8 * threads ? tile_rows : 1), MOST_TILES);
     c->depth_block = hd_block_within(w->sources, MOST_DEPTH, width);
-    c->source_step = c->target_step = hd_point_step(c->block * channels);
+    c->source_step = c->target_step = hd_spread_step(c->block * channels);
     c->worker_floats =
         (w->points + 1) * c->source_step; /* a point's result replaces the input of the one before */
 }
@@ -88,15 +88,15 @@ static void schedule_by_weights(convolution *c, int threads) {
     if (threads > 2 && wanted > 1)
         c->slices = hd_min(wanted, transforms_weights_first(w) ? w->points : hd_winograd_planes(w));
     c->shares = hd_min(hd_ceil_div(threads, c->panels * c->slices), hd_ceil_div(c->block, w->micro->tile_rows));
-    c->source_step = hd_point_step(source_floats(c));
-    c->target_step = hd_point_step(c->block * width);
+    c->source_step = hd_spread_step(source_floats(c));
+    c->target_step = hd_spread_step(c->block * width);
     c->worker_floats = c->slices > 1 ? 0 : w->points * c->target_step;
     if (transforms_weights_first(w)) {
         c->depth_block = hd_block_within(w->sources, MOST_DEPTH, width);
     } else {
         c->depth_block = hd_block_within(
             w->sources, hd_min(hd_max(PIECE_FLOATS / (plane * width * width), 1) * width, MOST_DEPTH), width);
-        c->weight_step = hd_point_step(c->depth_block * width);
+        c->weight_step = hd_spread_step(c->depth_block * width);
         c->worker_floats += plane * c->weight_step;
     }
 }
@@ -168,7 +168,7 @@ static hd_status prepare(hd_call *call, hd_error **err) {
     const int threads = hd_pool_threads(call->pool);
     c->finish = hd_plan_finish(call);
     c->panels = hd_ceil_div(w->targets, width);
-    c->weight_step = hd_point_step(c->panels * w->sources * width);
+    c->weight_step = hd_spread_step(c->panels * w->sources * width);
     c->slices = 1;
     c->by_tiles = w->by_tiles && w->tiles * groups_at_once(w) >= (threads - 2) * w->micro->tile_rows;
     (c->by_tiles ? schedule_by_tiles : schedule_by_weights)(c, threads);

@@ -4,11 +4,7 @@
 
 #include "cpu/winograd.h"
 
-enum { CACHE_LINE = HD_ALIGNMENT / sizeof(float), BETWEEN_PASSES = 8 * (8 * 8 + 1) * HD_WIDEST_PANEL };
-
-int64_t hd_point_step(int64_t floats) {
-    return (hd_ceil_div(floats, CACHE_LINE) | 1) * CACHE_LINE;
-}
+enum { BETWEEN_PASSES = 8 * (8 * 8 + 1) * HD_WIDEST_PANEL };
 
 /* A tile on the side that is not the points, and the passes that transform it. The pass along the last axis is
  * next to the image, so that the fewest lines lie outside it. Between passes the tile is in a buffer that fits

@@ -58,13 +58,13 @@ static hd_status prepare(hd_call *call, hd_error **err) {
         g->block = hd_block_within(w->tiles,
                                    hd_min(hd_max(BLOCK_FLOATS / (w->points * tile_floats), 64), MOST_TILES), 1);
     }
-    g->point_step = hd_point_step(g->block * tile_floats);
+    g->point_step = hd_spread_step(g->block * tile_floats);
     const int64_t threads = hd_pool_threads(call->pool),
                   tasks = w->by_tiles ? g->parts * w->groups
                                       : hd_ceil_div(w->sources, g->row_block) * g->target_panels;
     g->in_stages = threads > 2 && 3 * tasks < 2 * threads;
     g->sum_step =
-        hd_point_step((w->by_tiles || g->in_stages ? g->target_panels * w->sources : g->row_block) * width);
+        hd_spread_step((w->by_tiles || g->in_stages ? g->target_panels * w->sources : g->row_block) * width);
     const bool own_tiles = w->by_tiles && !g->in_stages;
     g->worker_floats = w->points * (g->sum_step + (own_tiles ? g->point_step : 0));
     size_t *scratch = &call->scratch_bytes;

@@ -104,3 +104,19 @@ static const hd_kernel *choose(const hd_backend *backend, hd_call *call) {
 }
 
 const hd_backend hd_reference_backend = {.name = "reference", .choose = choose};
+
+const hd_view *hd_largest_input(const hd_call *call) {
+    const hd_view *largest = &call->in[0];
+    for (int i = 1; i < call->input_count; i++)
+        if (hd_distinct_elements(&call->in[i]) > hd_distinct_elements(largest))
+            largest = &call->in[i];
+    return largest;
+}
+
+hd_view hd_slice_grad_window(const hd_call *call) {
+    hd_view in[5] = {call->out[0]}, window = {.type = call->in[0].type};
+    for (int i = 1; i < call->input_count; i++)
+        in[i] = call->in[i];
+    hd_call_view(&(hd_call){{&hd_op_slice, NULL}, call->input_count, 1, in, .out = &window});
+    return window;
+}

@@ -41,6 +41,10 @@ struct hd_backend {
 
 /* Counts a broadcast element once. */
 int64_t hd_distinct_elements(const hd_view *view);
+/* The input with the most of those, which a broadcast margin has not. */
+const hd_view *hd_largest_input(const hd_call *call);
+/* The part of a SliceGrad's output that its first input goes to. */
+hd_view hd_slice_grad_window(const hd_call *call);
 /* Makes the suggestions, and asks the back end. */
 const hd_kernel *hd_call_choose(hd_call *call, const hd_backend *backend);
 /* Whether some output is not empty. */

@@ -147,6 +147,18 @@ static void large_depthwise_windows(void **state) {
     }
 }
 
+/* With as much dilation as stride, a phase has all the taps, and here only one result. */
+static void depthwise_phases_of_one_pixel(void **state) {
+    (void)state;
+    for (int64_t taps = 3; taps <= 7; taps += 2) {
+        const int64_t twos[] = {2, 2}, before = 2 * taps - 3, pads[] = {before, before, before + 1, before + 1};
+        hd_operation is = {&hd_op_conv_transpose,
+                           HD_ATTRS(HD_INTS("pads", pads, 4), HD_INTS("strides", twos, 2),
+                                    HD_INTS("dilations", twos, 2), HD_INT("group", 8))};
+        check((use){is, .inputs = 2}, (hd_type[]){FLOATS(1, 8, taps, taps), FLOATS(8, 1, taps, taps)});
+    }
+}
+
 /* These are copied into blocks first, the last of which is not full. */
 static void many_planes_for_many_targets(void **state) {
     (void)state;
@@ -406,6 +418,7 @@ int main(void) {
         TEST(depthwise_and_narrow_groups),
         TEST(sliding_depthwise_windows),
         TEST(large_depthwise_windows),
+        TEST(depthwise_phases_of_one_pixel),
         TEST(many_planes_for_many_targets),
         TEST(few_channels_on_one_side),
         TEST(softmax_of_short_rows),

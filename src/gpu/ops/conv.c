@@ -2,6 +2,7 @@
 #include "gpu/ops/conv.h"
 
 #include "gpu/ops/ops.h"
+#include "ops/sweep_axis.h"
 
 enum { MOST_AXES = HD_DIGITS - 1 };
 
@@ -21,43 +22,21 @@ hd_gpu_conv hd_gpu_conv_of(const hd_call *call) {
     return c;
 }
 
-/* Along one axis, result o and tap t read the position first + o * stride + t * tap_step of an image of `size`.
- * In the other two tensors they lie at their own starts and steps. */
+/* Over a source of `size`. */
 typedef struct sweep {
-    int64_t size, first, outputs, stride, taps, tap_step;
-    int64_t output_start, output_step, tap_start, weight_step;
+    int64_t size;
+    hd_sweep_axis is;
 } sweep;
 
-static sweep forward_sweep(const hd_window_axis *a) {
-    return (sweep){a->input, -a->pad_before, a->output, a->stride, a->kernel, a->dilation, 0, 1, 0, 1};
-}
-
-/* The positions of a transposed convolution's result that are `phase` more than a multiple of the stride. Each
- * meets the same few taps, so no zeros are multiplied. */
-static sweep phase_sweep(const hd_window_axis *a, int64_t phase) {
-    sweep s = {a->output, .outputs = hd_ceil_div(a->input - phase, a->stride), .stride = 1,
-               .output_start = phase, .output_step = a->stride};
-    for (int64_t tap = 0; tap < a->kernel; tap++) {
-        int64_t reach = phase + a->pad_before - tap * a->dilation;
-        if (reach % a->stride != 0)
-            continue;
-        if (s.taps == 0) {
-            s.first = reach / a->stride;
-            s.tap_start = tap;
-        } else if (s.taps == 1) {
-            s.tap_step = reach / a->stride - s.first;
-            s.weight_step = tap - s.tap_start;
-        }
-        s.taps++;
-    }
-    return s;
+static sweep sweep_of(const hd_window_axis *axis, bool transposed, int64_t phase) {
+    return (sweep){transposed ? axis->output : axis->input, hd_sweep_along(axis, transposed, phase)};
 }
 
 /* The bits of the axis's field in a place: none if it never meets padding. */
 static int field_bits(const sweep *s) {
-    int64_t taps_reach = hd_max(s->taps - 1, 0) * s->tap_step;
-    int64_t lowest = s->first + hd_min(taps_reach, 0);
-    int64_t highest = s->first + hd_max(taps_reach, 0) + (s->outputs - 1) * s->stride;
+    int64_t taps_reach = hd_max(s->is.taps - 1, 0) * s->is.tap_reach;
+    int64_t lowest = s->is.source_first + hd_min(taps_reach, 0);
+    int64_t highest = s->is.source_first + hd_max(taps_reach, 0) + (s->is.windows - 1) * s->is.source_step;
     if (lowest >= 0 && highest < s->size)
         return 0;
     int64_t half_range = hd_max(highest + 1, s->size - hd_min(lowest, 0));
@@ -71,10 +50,10 @@ static bool places_fit(const hd_gpu_conv *c) {
         const hd_window_axis *a = &c->window.axes[i];
         int most = 0;
         for (int64_t phase = 0; c->result == HD_WINDOW_INPUT && phase < hd_min(a->stride, a->input); phase++) {
-            sweep s = phase_sweep(a, phase);
+            sweep s = sweep_of(a, true, phase);
             most = (int)hd_max(most, field_bits(&s));
         }
-        sweep s = forward_sweep(a);
+        sweep s = sweep_of(a, false, 0);
         bits += c->result == HD_WINDOW_INPUT ? most : field_bits(&s);
     }
     return bits <= 32;
@@ -86,7 +65,7 @@ static int64_t add_field(hd_padding *padding, const sweep *s) {
     if (bits == 0)
         return 0;
     uint32_t unit = 1U << used, top = unit << (bits - 1);
-    padding->first_place += top + (uint32_t)s->first * unit;
+    padding->first_place += top + (uint32_t)s->is.source_first * unit;
     padding->sizes += (uint32_t)s->size * unit;
     padding->top_bits |= top;
     return unit;
@@ -119,15 +98,17 @@ static void multiply_windows(hd_gpu_job *job, const hd_gpu_conv *c, const sweep 
     for (int axis = 1 + c->window.rank; axis >= 2; axis--) {
         const sweep *s = &sweeps[axis - 2];
         int64_t unit = add_field(&p.padding, s), stride = image->strides[axis];
-        struct hd_gpu_axis window = {s->outputs, {s->stride * stride, [HD_IN_PLACES] = s->stride * unit}};
-        struct hd_gpu_axis tap = {s->taps, {s->tap_step * stride, [HD_IN_PLACES] = s->tap_step * unit}};
-        window.strides[in_pixels] = s->output_step * pixels->strides[axis];
-        tap.strides[in_weights] = s->weight_step * weights->strides[axis];
+        struct hd_gpu_axis window = {s->is.windows,
+                                     {s->is.source_step * stride, [HD_IN_PLACES] = s->is.source_step * unit}};
+        struct hd_gpu_axis tap = {s->is.taps,
+                                  {s->is.tap_reach * stride, [HD_IN_PLACES] = s->is.tap_reach * unit}};
+        window.strides[in_pixels] = s->is.target_step * pixels->strides[axis];
+        tap.strides[in_weights] = s->is.weight_step * weights->strides[axis];
         hd_gpu_walk_add(windows, window);
         hd_gpu_walk_add(taps, tap);
-        p.starts[HD_IN_A] += s->first * stride;
-        p.starts[in_pixels] += s->output_start * pixels->strides[axis];
-        p.starts[in_weights] += s->tap_start * weights->strides[axis];
+        p.starts[HD_IN_A] += s->is.source_first * stride;
+        p.starts[in_pixels] += s->is.target_first * pixels->strides[axis];
+        p.starts[in_weights] += s->is.weight_first * weights->strides[axis];
     }
     struct hd_gpu_axis sample = {c->window.batch, {image->strides[0]}};
     sample.strides[in_pixels] = pixels->strides[0];
@@ -135,7 +116,6 @@ static void multiply_windows(hd_gpu_job *job, const hd_gpu_conv *c, const sweep 
     hd_gpu_multiply(job, &p);
 }
 
-/* Hardy's own kernels. */
 static void run_convolution(hd_gpu_job *job, const hd_gpu_conv *conv, hd_gpu_finish finish) {
     const hd_window *w = &conv->window;
     bool is_transposed = conv->result == HD_WINDOW_INPUT;
@@ -145,7 +125,7 @@ static void run_convolution(hd_gpu_job *job, const hd_gpu_conv *conv, hd_gpu_fin
     do {
         sweep sweeps[MOST_AXES] = {0};
         for (int i = 0; i < w->rank; i++)
-            sweeps[i] = is_transposed ? phase_sweep(&w->axes[i], phase[i]) : forward_sweep(&w->axes[i]);
+            sweeps[i] = sweep_of(&w->axes[i], is_transposed, phase[i]);
         multiply_windows(job, conv, sweeps, finish);
     } while (hd_next_index(phase, phases, w->rank));
 }

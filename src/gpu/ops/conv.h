@@ -1,5 +1,5 @@
-/* The three passes of convolution. All three tensors are dense and channel-last, the weights too, which is also
- * how a vendor's library can take them. */
+/* The three passes of convolution. All three tensors are dense and channel-last for Hardy's kernels, the
+ * weights too. */
 #ifndef HD_GPU_OPS_CONV_H
 #define HD_GPU_OPS_CONV_H
 

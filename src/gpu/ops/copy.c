@@ -125,10 +125,7 @@ static void concatenate(hd_gpu_job *job) {
 
 static void unslice(hd_gpu_job *job) {
     const hd_call *call = job->call;
-    hd_view in[5] = {call->out[0]}, window = {.type = call->in[0].type};
-    for (int i = 1; i < call->input_count; i++)
-        in[i] = call->in[i];
-    hd_call_view(&(hd_call){{&hd_op_slice, NULL}, call->input_count, 1, in, .out = &window});
+    const hd_view window = hd_slice_grad_window(call);
     hd_gpu_clear(job, &call->out[0]);
     hd_gpu_copy_view(job, &window, &call->in[0]);
 }
@@ -143,10 +140,6 @@ const hd_kernel *hd_gpu_choose_copy(hd_call *call) {
         return &copying_kernel;
     if (op != &hd_op_concat && op != &hd_op_slice_grad)
         return NULL;
-    int largest = 0;
-    for (int i = 1; op == &hd_op_concat && i < call->input_count; i++)
-        if (hd_distinct_elements(&call->in[i]) > hd_distinct_elements(&call->in[largest]))
-            largest = i;
-    hd_set_order_like(&call->out[0], &call->in[largest]);
+    hd_set_order_like(&call->out[0], op == &hd_op_concat ? hd_largest_input(call) : &call->in[0]);
     return op == &hd_op_concat ? &concat_kernel : &slice_grad_kernel;
 }
