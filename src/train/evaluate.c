@@ -128,7 +128,7 @@ hd_status hd_trainer_check_data(const hd_trainer *trainer, const hd_dataset *dat
 
 /* From the samples, the targets and the shard to the loss and the chosen classes. */
 static void evaluation_recipe(hd_graph *graph, const hd_value inputs[], hd_value outputs[], void *user) {
-    const hd_trainer *trainer = user;
+    hd_trainer *trainer = user;
     hd_scored_model scored =
         hd_inline_shard(graph, trainer, inputs[2], (hd_value[]){inputs[0], HD_NONE}, inputs[1]);
     outputs[0] = scored.loss;

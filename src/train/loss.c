@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "graph/standardize.h"
+#include "ops/check.h"
 #include "ops/compose.h"
 #include "train/own_loss.h"
 
@@ -47,11 +48,15 @@ static bool same_but_for_ones(hd_type a, hd_type b) {
     return hd_same_shape(&a, &b);
 }
 
+static bool may_hold_classes(const hd_type *output, int axis, const hd_type *targets) {
+    return output->dims[axis] > 1 && same_but_for_ones(without_axis(output, axis), *targets);
+}
+
 /* Axis 1, as for pictures, or else the last, as for sequences; -1 if neither leaves the targets' shape. */
 static int find_class_axis(const hd_type *output, const hd_type *targets) {
     const int axes[] = {1, output->rank - 1};
     for (size_t i = 0; i < HD_COUNT(axes) && output->rank > 1; i++)
-        if (output->dims[axes[i]] > 1 && same_but_for_ones(without_axis(output, axes[i]), *targets))
+        if (may_hold_classes(output, axes[i], targets))
             return axes[i];
     return -1;
 }
@@ -101,6 +106,9 @@ static bool is_one_of(const hd_node *node, const char *const names[]) {
     return false;
 }
 
+static const char *const views[] = {"Identity",  "Reshape",   "Flatten", "Squeeze",
+                                    "Unsqueeze", "Transpose", NULL};
+
 /* The node that squashes scores into an output, if the model ends in one. */
 typedef struct ending {
     const hd_node *node;
@@ -108,8 +116,6 @@ typedef struct ending {
 } ending;
 
 static ending find_ending(const hd_graph *model, size_t output) {
-    static const char *const views[] = {"Identity",  "Reshape",   "Flatten", "Squeeze",
-                                        "Unsqueeze", "Transpose", NULL};
     static const char *const squashing[] = {"Softmax", "LogSoftmax", "Sigmoid", NULL};
     ending end = {.node = hd_graph_producer(model, model->outputs[output].value)};
     for (; is_one_of(end.node, views); end.node = hd_graph_producer(model, end.node->in[0]))
@@ -142,22 +148,58 @@ static hd_value guarded_log(hd_builder *b, hd_value probability) {
     return HD_APPLY(b, log, hd_b_shift(b, probability, FLT_MIN));
 }
 
-static bool normalises_classes(const hd_node *softmax, const hd_type *scores, const hd_type *output, int axis) {
-    int own = (int)hd_int_attr(&softmax->is, "axis");
-    own += own < 0 ? scores->rank : 0;
-    return scores->dims[own] == output->dims[axis] &&
-           hd_dims_product(scores, 0, own) == hd_dims_product(output, 0, axis);
+/* The axis of `to` that this one of `from` becomes in a reshape; -1 if it is split or merged. */
+static int reshaped_axis(const hd_type *from, int axis, const hd_type *to) {
+    for (int i = 0; i < to->rank; i++)
+        if (to->dims[i] == from->dims[axis] && hd_dims_product(to, 0, i) == hd_dims_product(from, 0, axis))
+            return i;
+    return -1;
+}
+
+/* Whether a value of the model comes from a Softmax or a LogSoftmax along this axis of its own. */
+static bool is_normalised(hd_builder *b, const hd_graph *model, const hd_value map[], hd_value value,
+                          int axis) {
+    hd_type type = hd_b_type(b, map[value]);
+    const hd_node *node = hd_graph_producer(model, value);
+    for (; is_one_of(node, views); value = node->in[0], node = hd_graph_producer(model, value)) {
+        if (node->is.op != &hd_op_transpose)
+            continue;
+        hd_type moved = hd_b_type(b, map[value]);
+        const hd_attr *perm = hd_attr_of(&node->is, "perm");
+        if ((axis = reshaped_axis(&type, axis, &moved)) < 0)
+            return false;
+        axis = perm->count ? (int)(perm->ints[axis] + moved.rank) % moved.rank : moved.rank - 1 - axis;
+        type = hd_b_type(b, map[node->in[0]]);
+    }
+    hd_type scores = hd_b_type(b, map[value]);
+    return is_one_of(node, (const char *[]){"Softmax", "LogSoftmax", NULL}) &&
+           reshaped_axis(&type, axis, &scores) == hd_axis_attr(&node->is, scores.rank);
+}
+
+bool hd_loss_follow_ending(hd_builder *b, const hd_graph *model, const hd_value map[], hd_value output,
+                           const hd_type *targets, hd_loss *loss) {
+    if (loss->binary || loss->classes == 0)
+        return true;
+    hd_type type = hd_b_type(b, map[output]);
+    for (int axis = 1; axis < type.rank; axis++)
+        if (may_hold_classes(&type, axis, targets) && is_normalised(b, model, map, output, axis)) {
+            loss->class_axis = axis;
+            return true;
+        }
+    /* With more axes it is a picture, whose sides may equal its count of classes by chance. */
+    return type.rank != 3 || loss->class_axis != 1 || !may_hold_classes(&type, 2, targets);
 }
 
 /* The scores before the model's own squashing, whose logarithm would lose the small probabilities. */
-static hd_value logits_of(hd_builder *b, const hd_loss *loss, ending end, const hd_value map[],
-                          hd_value output) {
+static hd_value logits_of(hd_builder *b, const hd_loss *loss, const hd_graph *model, const hd_value map[]) {
+    ending end = find_ending(model, 0);
+    hd_value output = map[model->outputs[0].value];
     bool binary = loss->binary;
     if (!end.node || binary != (end.node->is.op == &hd_op_sigmoid))
         return widened(b, output);
     hd_value scores = map[end.node->in[0]];
-    hd_type type = hd_b_type(b, output), scores_type = hd_b_type(b, scores);
-    if (!end.transposed && (binary || normalises_classes(end.node, &scores_type, &type, loss->class_axis)))
+    hd_type type = hd_b_type(b, output);
+    if (!end.transposed && (binary || is_normalised(b, model, map, model->outputs[0].value, loss->class_axis)))
         return widened(b, hd_b_reshape(b, scores, &type));
     output = widened(b, output);
     if (end.node->is.op == &hd_op_log_softmax)
@@ -171,8 +213,12 @@ static hd_value logits_of(hd_builder *b, const hd_loss *loss, ending end, const 
 static void emit_cross_entropy(hd_builder *b, const hd_loss *loss, hd_value logits, hd_value targets,
                                hd_scored_model *scored) {
     hd_type type = hd_b_type(b, logits);
-    if (hd_dims_product(&type, loss->class_axis + 1, type.rank) == 1)
-        type = HD_TYPE(type.dtype, hd_dims_product(&type, 0, loss->class_axis), loss->classes);
+    int64_t before = hd_dims_product(&type, 0, loss->class_axis),
+            after = hd_dims_product(&type, loss->class_axis + 1, type.rank);
+    if (after == 1)
+        type = HD_TYPE(type.dtype, before, loss->classes);
+    else if (loss->class_axis > 1)
+        type = HD_TYPE(type.dtype, before, loss->classes, after);
     hd_type positions = without_axis(&type, 1);
     logits = hd_b_reshape(b, logits, &type);
     targets = hd_b_reshape(b, hd_b_cast(b, targets, HD_INT64), &positions);
@@ -282,8 +328,9 @@ hd_scored_model hd_inline_with_loss(hd_graph *to, const hd_model *source, const 
     hd_loss loss;
     if (!hd_b_check(b, hd_loss_choose(name, &output_type, &targets_type, &loss, &b->error)))
         return scored;
-    hd_value x = loss.kind == HD_LOSS_MSE ? widened(b, output)
-                                          : logits_of(b, &loss, find_ending(model, 0), scored.map, output);
+    scored.guesses_axis =
+        !hd_loss_follow_ending(b, model, scored.map, model->outputs[0].value, &targets_type, &loss);
+    hd_value x = loss.kind == HD_LOSS_MSE ? widened(b, output) : logits_of(b, &loss, model, scored.map);
     if (hd_b_ok(b) && loss.kind == HD_LOSS_MSE)
         emit_squared_error(b, x, targets, scored.map[hd_graph_find(model, HD_OUTPUT_STD)], &scored);
     else if (hd_b_ok(b))

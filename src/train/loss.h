@@ -27,6 +27,10 @@ typedef struct hd_loss {
 /* The loss of this name, or for NULL the one that suits. It refuses targets that do not fit the output. */
 hd_status hd_loss_choose(const char *name, const hd_type *output, const hd_type *targets, hd_loss *out,
                          hd_error **err);
+/* Where several axes fit the targets, takes the one that the model's own Softmax or LogSoftmax has. output is a
+ * value of the model, and map is from hd_graph_inline. Gives false if the axis remains a guess. */
+bool hd_loss_follow_ending(hd_builder *b, const hd_graph *model, const hd_value map[], hd_value output,
+                           const hd_type *targets, hd_loss *loss);
 
 /* Whether the first output comes from a Softmax or a Sigmoid, and so needs neither. */
 bool hd_gives_probabilities(const hd_graph *model);
@@ -39,6 +43,7 @@ typedef struct hd_scored_model {
     hd_value loss;       /* a scalar: the mean over the batch */
     hd_value objective;  /* what to descend instead: the loss in standardised units; or HD_NONE */
     hd_value chosen;     /* the class that the model chose for each target; HD_NONE unless they are classes */
+    bool guesses_axis;   /* the classes may be on the last axis, but are taken from axis 1 */
 } hd_scored_model;
 
 /* Checks the inputs against the model's ports, and emits the model and its loss. Errors stay in the builder. */

@@ -68,11 +68,14 @@ static hd_value choose_classes(hd_builder *b, hd_value scores) {
 }
 
 /* HD_NONE unless the output has probabilities for the targets' classes. */
-static hd_value likeliest_classes(hd_builder *b, hd_value output, hd_value targets) {
+static hd_value likeliest_classes(hd_builder *b, const hd_graph *model, const hd_value map[],
+                                  hd_value targets) {
+    hd_value squashed = hd_squashed_output(model)->value, output = map[squashed];
     hd_type type = hd_b_type(b, output), truth = hd_b_type(b, targets);
     hd_loss usual;
     if (hd_loss_choose(NULL, &type, &truth, &usual, NULL) != HD_OK || usual.classes == 0)
         return HD_NONE;
+    hd_loss_follow_ending(b, model, map, squashed, &truth, &usual);
     return usual.binary ? HD_APPLY(b, greater, output, hd_b_scalar_like(b, output, 0.5))
                         : HD_APPLY_WITH(b, arg_max, HD_ATTRS(HD_INT("axis", usual.class_axis)), output);
 }
@@ -110,6 +113,6 @@ hd_scored_model hd_inline_with_own_loss(hd_graph *to, const hd_model *model, con
                        : weighted_sum(to, scored.map, graph->outputs[0].value, 1);
     json_decref(terms);
     if (!b->training && hd_squashed_output(graph))
-        scored.chosen = likeliest_classes(b, scored.map[hd_squashed_output(graph)->value], targets);
+        scored.chosen = likeliest_classes(b, graph, scored.map, targets);
     return scored;
 }

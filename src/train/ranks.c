@@ -92,10 +92,17 @@ hd_status hd_trainer_align(hd_trainer *trainer, hd_error **err) {
     return HD_OK;
 }
 
-hd_scored_model hd_inline_shard(hd_graph *graph, const hd_trainer *trainer, hd_value marker,
-                                const hd_value inputs[], hd_value targets) {
+hd_scored_model hd_inline_shard(hd_graph *graph, hd_trainer *trainer, hd_value marker, const hd_value inputs[],
+                                hd_value targets) {
     hd_graph_shard(graph, marker);
     hd_scored_model scored = hd_inline_with_loss(graph, trainer->model, trainer->options.loss, inputs, targets);
+    if (scored.guesses_axis && !trainer->has_warned_of_axis)
+        hd_warn(
+            trainer->model->context,
+            "%s: axes 1 and 2 of the output both fit the targets, and the classes are taken from axis 1; end "
+            "the model in a softmax along the classes to say which it is",
+            trainer->model->path);
+    trainer->has_warned_of_axis |= scored.guesses_axis;
     bool is_mean = !hd_is_own_loss(trainer->options.loss) || trainer->model->emit_loss;
     if (marker != HD_NONE && is_mean) {
         scored.loss = hd_b_scale(&graph->builder, scored.loss, hd_shard_share(graph));

@@ -20,8 +20,8 @@ hd_status hd_trainer_require_same(const hd_trainer *trainer, uint64_t key, const
 hd_status hd_trainer_align(hd_trainer *trainer, hd_error **err);
 
 /* As hd_inline_with_loss, for the shard that the marker stands for. The ranks' losses add up to the batch's. */
-hd_scored_model hd_inline_shard(hd_graph *graph, const hd_trainer *trainer, hd_value marker,
-                                const hd_value inputs[], hd_value targets);
+hd_scored_model hd_inline_shard(hd_graph *graph, hd_trainer *trainer, hd_value marker, const hd_value inputs[],
+                                hd_value targets);
 /* Replaces the loss and the learners' gradients with their sums over the ranks. With a map, from
  * hd_inline_shard, statistics that each rank has moved by itself become their means. Any may be NULL. */
 void hd_sum_step_over_ranks(hd_graph *graph, const hd_trainer *trainer, const hd_value map[], hd_value *loss,

@@ -42,8 +42,8 @@ static bool allocate_traced(hd_graph *graph, size_t count, traced_learners *out)
     return true;
 }
 
-static bool emit_gradients(hd_graph *graph, const hd_trainer *trainer, const hd_value inputs[],
-                           hd_value outputs[], traced_learners *traced) {
+static bool emit_gradients(hd_graph *graph, hd_trainer *trainer, const hd_value inputs[], hd_value outputs[],
+                           traced_learners *traced) {
     const hd_learners *learners = &trainer->learners;
     hd_builder *b = &graph->builder;
     if (!allocate_traced(graph, learners->count, traced))
@@ -118,7 +118,7 @@ static void step_recipe(hd_graph *graph, const hd_value inputs[], hd_value outpu
 }
 
 static void gather_recipe(hd_graph *graph, const hd_value inputs[], hd_value outputs[], void *user) {
-    const hd_trainer *trainer = user;
+    hd_trainer *trainer = user;
     hd_builder *b = &graph->builder;
     traced_learners traced;
     if (!emit_gradients(graph, trainer, inputs, outputs, &traced))
@@ -157,7 +157,7 @@ static void apply_recipe(hd_graph *graph, const hd_value inputs[], hd_value outp
 }
 
 static void loss_recipe(hd_graph *graph, const hd_value inputs[], hd_value outputs[], void *user) {
-    const hd_trainer *trainer = user;
+    hd_trainer *trainer = user;
     graph->builder.random_state = inputs[FEED_RANDOM_STATE];
     outputs[0] =
         hd_inline_shard(graph, trainer, inputs[FEED_SHARD], inputs + FEED_MODEL, inputs[FEED_TARGETS]).loss;

@@ -49,6 +49,7 @@ struct hd_trainer {
     hd_conventions conventions;
     hd_data_mark data;
     hd_curve curve;
+    bool has_warned_of_axis;
 
     /* These follow the model, in hd_trainer_bind. */
     hd_learners learners;

@@ -1,5 +1,6 @@
 """train and test."""
 
+import json
 import os
 import pty
 import re
@@ -29,6 +30,21 @@ def test_it_learns_and_test_agrees_with_numpy() -> None:
     want = np.mean(np.log(np.exp(scores).sum(1)) - scores[np.arange(15), np.arange(15) % 3])
     assert tested == {"accuracy": 1, "loss": pytest.approx(want, abs=1e-6), "samples": 15, "part": "test"}
     assert trained["evaluation_loss"] == pytest.approx(want, abs=1e-5)
+
+
+@pytest.mark.parametrize("ending", ["softmax", "log_softmax", None])
+@pytest.mark.parametrize(("rank", "axis"), [(3, 1), (3, -1), (4, 1), (4, 2), (4, -1)])
+def test_a_softmax_says_which_of_equal_axes_has_the_classes(ending: str | None, rank: int, axis: int) -> None:
+    x = np.random.default_rng(0).normal(size=(6, *[4] * (rank - 1))).astype("f4")
+    taken = axis if ending else 1
+    np.savez("equal.npz", x=x, y=x.argmax(taken))
+    last = {"type": ending, "axis": axis} if ending else {"type": "reshape", "shape": x.shape[1:]}
+    line = "test", network("n.json", x.shape[1:], last), "--data", "equal.npz", "--batch", 4
+    done = hardy(*line, "--loss", "cross_entropy", "--json")
+    result = json.loads(done.stdout)
+    assert result["accuracy"] == 1
+    assert result["loss"] == pytest.approx(np.mean(np.log(np.exp(x).sum(taken)) - x.max(taken)), abs=1e-6)
+    assert done.stderr.count("both fit") == (not ending and rank == 3)
 
 
 def test_loss_is_the_last_steps_or_the_last_epochs() -> None:
