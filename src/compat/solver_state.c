@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -222,23 +221,29 @@ static hd_status check_state(const state *saved, hd_error **err) {
     return HD_OK;
 }
 
-/* The name is relative to the folder that the run was made in. If the pair has moved since, they lie side by
- * side. */
-static hd_status load_weights(hd_model *model, const char *named, const char *state_path, hd_error **err) {
-    hd_buffer beside = {0};
-    hd_buffer_printf(&beside, "%.*s%s", hd_folder_length(state_path), state_path, hd_base_name(named));
-    if (beside.failed) {
-        hd_buffer_free(&beside);
-        return hd_fail_memory(err);
+/* Another run may have written to the path that a state names, so a pair that was copied, or renamed too,
+ * counts first. NULL if memory ran out. */
+static const char *find_weights(state *saved, const char *state_path) {
+    const char *extension = strstr(hd_base_name(state_path), ".solverstate");
+    if (extension) {
+        const char *namesake =
+            hd_arena_printf(&saved->arena, "%.*s.caffemodel%s", (int)(extension - state_path), state_path,
+                            extension + strlen(".solverstate"));
+        if (!namesake || hd_is_file(namesake))
+            return namesake;
     }
-    bool has_moved = access(named, F_OK) != 0 && access(beside.data, F_OK) == 0;
-    const char *path = has_moved ? beside.data : named;
+    const char *beside = hd_arena_printf(&saved->arena, "%.*s%s", hd_folder_length(state_path), state_path,
+                                         hd_base_name(saved->learned_net));
+    return !beside || hd_is_file(beside) ? beside : saved->learned_net;
+}
+
+static hd_status load_weights(hd_model *model, state *saved, const char *state_path, hd_error **err) {
+    const char *path = find_weights(saved, state_path);
     hd_buffer contents = {0};
-    hd_status status = hd_read_unzipped(path, &contents, err);
+    hd_status status = path ? hd_read_unzipped(path, &contents, err) : hd_fail_memory(err);
     if (status == HD_OK)
         status = hd_caffe_load_weights(model, path, &contents, err);
     hd_buffer_free(&contents);
-    hd_buffer_free(&beside);
     return hd_error_within(err, status, "%s: its weights", state_path);
 }
 
@@ -248,7 +253,7 @@ static hd_status load(hd_trainer *trainer, const char *path, state *saved, hd_er
     hd_status status = check_state(saved, err);
     HD_TRY(hd_error_within(err, status, "%s", path));
     if (saved->learned_net)
-        HD_TRY(load_weights(trainer->model, saved->learned_net, path, err));
+        HD_TRY(load_weights(trainer->model, saved, path, err));
     for (size_t i = 0; i < saved->history.count; i++) {
         const entry *item = &saved->history.items[i];
         if (item->moment)

@@ -148,6 +148,20 @@ def test_a_snapshot_goes_on_with_its_history_and_rewound_data(fields: dict, endi
     assert_weights(got, expected(fields, restart=4)[0])
 
 
+@pytest.mark.parametrize(
+    ("state", "weights"), [("kept/a_iter_4", "kept/a_iter_4"), ("best", "best"), ("kept/best", "kept/a_iter_4")]
+)
+def test_a_copied_snapshot_goes_on_with_its_own_weights(state: str, weights: str) -> None:
+    path = solver(snapshot=4, snapshot_prefix="a")
+    hardy("train", path, "-weights", "start.npz")
+    Path("kept").mkdir()
+    Path("a_iter_4.solverstate").rename(f"{state}.solverstate")
+    assert_weights(trained(path, "--resume", f"{state}.solverstate"), expected({})[0])
+    Path("a_iter_4.caffemodel").rename(f"{weights}.caffemodel")
+    hardy("train", path)
+    assert_weights(trained(path, "--resume", f"{state}.solverstate"), expected({})[0])
+
+
 def test_further_gpus_multiply_the_batches() -> None:
     assert_weights(trained(solver(), "-weights", "start.npz", "-gpu", "0,1"), expected({"iter_size": 2})[0])
 
