@@ -126,7 +126,7 @@ static hd_status take_batch(hd_solver *solver, bool is_last, double rate, double
         hd_trainer_watch(trainer, net->values, net->kept.count);
     solver->watched_edition = net->edition;
     HD_TRY(is_last ? hd_trainer_advance(trainer, net->feed + 1, NULL, rate, loss, err)
-                   : hd_trainer_accumulate(trainer, net->feed + 1, NULL, loss, err));
+                   : hd_trainer_gather(trainer, net->feed + 1, NULL, loss, err));
     net->latest = trainer->results;
     return HD_OK;
 }

@@ -322,6 +322,12 @@ hd_status hd_trainer_advance(hd_trainer *trainer, hd_tensor *const inputs[], hd_
     return HD_OK;
 }
 
+hd_status hd_trainer_gather(hd_trainer *trainer, hd_tensor *const inputs[], hd_tensor *targets, double *loss,
+                            hd_error **err) {
+    HD_TRY(set_feed(trainer, inputs, targets, 0, err));
+    return gather(trainer, loss, err);
+}
+
 hd_status hd_trainer_try_loss(hd_trainer *trainer, hd_tensor *const inputs[], hd_tensor *targets,
                               bool *is_finite, hd_error **err) {
     hd_program *program = NULL;
@@ -355,8 +361,7 @@ hd_status hd_trainer_accumulate(hd_trainer *trainer, hd_tensor *const *inputs, h
     HD_REQUIRE(inputs, err);
     HD_TRY(hd_trainer_find_shard(trainer, inputs, err));
     double unwanted;
-    HD_TRY(set_feed(trainer, inputs, targets, 0, err));
-    return gather(trainer, loss ? loss : &unwanted, err);
+    return hd_trainer_gather(trainer, inputs, targets, loss ? loss : &unwanted, err);
 }
 
 hd_status hd_trainer_profile(hd_trainer *trainer, hd_tensor *const *inputs, hd_tensor *targets, uint32_t runs,

@@ -91,6 +91,9 @@ void hd_trainer_watch(hd_trainer *trainer, const hd_value values[], size_t count
 /* A step at this rate, on this batch and those that are waiting. Its errors name the model. */
 hd_status hd_trainer_advance(hd_trainer *trainer, hd_tensor *const inputs[], hd_tensor *targets, double rate,
                              double *loss, hd_error **err);
+/* Makes this batch wait for the next step. Both keep the shard that hd_trainer_set_shard has given. */
+hd_status hd_trainer_gather(hd_trainer *trainer, hd_tensor *const inputs[], hd_tensor *targets, double *loss,
+                            hd_error **err);
 /* Collective. Whether the weights give a finite loss on this batch, in training. It changes nothing. */
 hd_status hd_trainer_try_loss(hd_trainer *trainer, hd_tensor *const inputs[], hd_tensor *targets,
                               bool *is_finite, hd_error **err);

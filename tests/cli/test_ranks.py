@@ -134,15 +134,17 @@ def product(name: str, bottom: str, outputs: int) -> str:
 
 
 def solver(
-    net: str, more: str = "", source: str = 'image_data_param { source: "list.txt" shuffle: true'
+    net: str,
+    more: str = "",
+    source: str = 'image_data_param { source: "list.txt" shuffle: true',
+    batch: int = 6,
 ) -> str:
     draws = np.random.default_rng(1)
     for i in range(13):
         write_png(f"{i}.png", draws.integers(0, 256, (4, 4, 3)))
     Path("list.txt").write_text("".join(f"{i}.png {i % 3}\n" for i in range(13)))
-    fields = (
-        f"transform_param {{ mean_value: 128 scale: 0.01 mirror: true crop_size: 3 }} {source} batch_size: 6 }}"
-    )
+    fields = "transform_param { mean_value: 128 scale: 0.01 mirror: true crop_size: 3 } "
+    fields += f"{source} batch_size: {batch} }}"
     kind = "ImageData" if source.startswith("image") else "Data"
     Path("net.prototxt").write_text(layer(kind, "data", "", fields, "data label") + net)
     Path("solver.prototxt").write_text(
@@ -180,6 +182,15 @@ def test_a_solver_normalises_each_loss_over_the_whole_batch() -> None:
     assert logged_outputs(many.stderr) == pytest.approx(logged_outputs(one.stderr), abs=1e-4)
     assert len(list(Path().glob("snap*"))) == 4
     assert not messages(many)
+
+
+@pytest.mark.parametrize(("ranks", "batch", "mode"), [(3, 2, "VALID"), (2, 1, "NONE")])
+def test_an_idle_rank_adds_nothing_to_a_step_of_several_batches(ranks: int, batch: int, mode: str) -> None:
+    loss = layer("SoftmaxWithLoss", "loss", "fc label", f"loss_param {{ normalization: {mode} }}")
+    path = solver(product("fc", "data", 3) + loss, "iter_size: 2 snapshot_after_train: false", batch=batch)
+    hardy("train", path, "--save", "one.npz")
+    on_ranks(ranks, "train", path, "--save", "many.npz")
+    assert largest_difference("one.npz", "many.npz") < 1e-5
 
 
 def test_a_layer_that_pairs_samples_gets_the_whole_batch() -> None:
