@@ -58,7 +58,7 @@ static hd_status take_results(hd_net *net, const hd_bundle *outputs, hd_error **
             return hd_fail(err, HD_E_ARGUMENT, "%s: its driver did not give '%s'", net->model->path,
                            net->kept.items[i]);
     }
-    net->latest = net->results;
+    net->has_results = true;
     net->passes++;
     return HD_OK;
 }

@@ -205,7 +205,7 @@ static void drop_results(hd_net *net) {
         hd_tensor_release(net->results[i]);
         net->results[i] = NULL;
     }
-    net->latest = NULL;
+    net->has_results = false;
 }
 
 void hd_net_release(hd_net *net) {
@@ -308,9 +308,9 @@ hd_status hd_net_keep(hd_net *net, const char *name, hd_error **err) {
 
 hd_tensor *hd_net_blob(const hd_net *net, const char *name) {
     size_t kept = find_kept(net, name), input = find_input(net, name);
-    if (net->latest && kept + 1 < net->result_count)
-        return net->latest[1 + kept];
-    return net->latest && input < net->input_count ? net->feed[1 + input] : NULL;
+    if (net->has_results && kept + 1 < net->result_count)
+        return net->results[1 + kept];
+    return net->has_results && input < net->input_count ? net->feed[1 + input] : NULL;
 }
 
 static hd_status follow_model(hd_net *net, hd_error **err) {
@@ -417,7 +417,7 @@ hd_status hd_net_forward(hd_net *net, double *loss, hd_error **err) {
         HD_TRY(hd_program_create(net->model->context, &spec, &net->program, err));
     hd_status status = hd_program_run(net->program, net->feed, net->results, err);
     HD_TRY(hd_error_within(err, status, "%s", net->model->path));
-    net->latest = net->results;
+    net->has_results = true;
     if (loss)
         *loss = hd_get_real(&net->results[0]->view, 0);
     return hd_ranks_sum(net->ranks, HD_FLOAT64, loss, loss != NULL, err);

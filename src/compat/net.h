@@ -38,9 +38,9 @@ struct hd_net {
     uint64_t revision; /* of the model, for which `values` hold */
     uint64_t edition;  /* raised when they change */
     hd_program *program;
-    hd_tensor **results; /* the program's: the loss, and then one for each of `values` */
+    hd_tensor **results; /* of its own pass or a trainer's: the loss, and then one for each of `values` */
     size_t result_count;
-    hd_tensor *const *latest; /* those or a trainer's; NULL if no pass has finished */
+    bool has_results; /* the latest pass has finished */
 };
 
 typedef struct hd_net_request {

@@ -308,7 +308,7 @@ hd_status hd_solver_restore(hd_solver *solver, const char *path, hd_error **err)
     HD_REQUIRE(solver, err);
     HD_REQUIRE(path, err);
     hd_solver_log(solver, "Restoring previous solver status from %s", path);
-    solver->net->latest = NULL;
+    solver->net->has_results = false;
     solver->snapshot_at = -1;
     return hd_solver_state_load(solver->trainer, path, &solver->current_step, err);
 }

@@ -127,7 +127,9 @@ static hd_status take_batch(hd_solver *solver, bool is_last, double rate, double
     solver->watched_edition = net->edition;
     HD_TRY(is_last ? hd_trainer_advance(trainer, net->feed + 1, NULL, rate, loss, err)
                    : hd_trainer_gather(trainer, net->feed + 1, NULL, loss, err));
-    net->latest = trainer->results;
+    for (size_t i = 0; i < net->result_count; i++) /* the trainer drops its own whenever it binds anew */
+        net->results[i] = hd_tensor_retain(trainer->results[i]);
+    net->has_results = true;
     return HD_OK;
 }
 

@@ -208,10 +208,28 @@ static void a_resumed_run_can_go_on_where_its_data_was(void **state) {
     hd_context_release(context);
 }
 
+static void blobs_outlast_a_change_of_the_model(void **state) {
+    (void)state;
+    hd_context *context = test_context(1);
+    hd_solver *solver;
+    assert_ok(hd_solver_open(context, solver_file(net_file(""), ""), NULL, &solver, ERR));
+    hd_net *net = hd_solver_net(solver);
+    for (int turn = 0; turn < 2; turn++) {
+        assert_ok(hd_solver_step(solver, 1, ERR));
+        double loss = element(net, "loss", 0);
+        assert_ok(hd_model_set_frozen(hd_net_model(net), "fc", false, ERR));
+        assert_ok(hd_solver_snapshot(solver, ERR));
+        assert_true(loss > 0 && element(net, "loss", 0) == loss);
+    }
+    hd_solver_release(solver);
+    hd_context_release(context);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {TEST(batches_run_across_files),
                                        TEST(a_resumed_run_can_go_on_where_its_data_was),
                                        TEST(bad_files_are_named),
+                                       TEST(blobs_outlast_a_change_of_the_model),
                                        TEST(a_caller_feeds_inputs_and_reads_blobs),
                                        TEST(a_stopped_solver_goes_on_as_if_unbroken),
                                        TEST(any_allocation_may_fail)};
