@@ -169,8 +169,12 @@ hd_status hd_solver_file_read(const hd_context *context, const char *path, const
 
 double hd_solver_file_rate(const hd_solver_file *file, int64_t iteration, int64_t *current_step) {
     const caffe_ints *steps = &file->text.stepvalue;
+    int64_t length = file->text.max_iter.value;
+    /* The trainer's schedule would start its fall again. */
+    if (strcmp(file->text.lr_policy, policies[POLY].caffe) == 0 && length > 0 && iteration >= length)
+        return file->policy.power == 0 ? file->policy.lr : 0;
     if (!file->is_multistep)
-        return hd_schedule_rate(&file->policy, iteration, file->text.max_iter.value);
+        return hd_schedule_rate(&file->policy, iteration, length);
     if ((size_t)*current_step < steps->count && iteration >= steps->items[*current_step])
         ++*current_step;
     return hd_schedule_rate(&file->policy, *current_step, 0);

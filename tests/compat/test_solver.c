@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "compat/solver_file.h"
 #include "formats/hdf5/hdf5.h"
 #include "hardy/hardy.h"
 #include "support/testing.h"
@@ -225,10 +226,36 @@ static void blobs_outlast_a_change_of_the_model(void **state) {
     hd_context_release(context);
 }
 
+static void no_policy_starts_again_past_max_iter(void **state) {
+    (void)state;
+    const struct {
+        const char *name;
+        double at_seven;
+    } policies[] = {{"fixed", 1},
+                    {"step", 0.125},
+                    {"exp", 1. / 128},
+                    {"inv", 1 / 4.5},
+                    {"multistep", 0.5},
+                    {"poly", 0},
+                    {"sigmoid", 1 / (1 + exp(-2.5))}};
+    for (size_t i = 0; i < HD_COUNT(policies); i++) {
+        char text[256];
+        snprintf(text, sizeof text,
+                 "net: 'n' base_lr: 1 max_iter: 3 gamma: 0.5 power: 1 stepsize: 2 stepvalue: 2 lr_policy: '%s'",
+                 policies[i].name);
+        hd_arena arena = {0};
+        hd_solver_file file;
+        assert_ok(hd_solver_file_read(NULL, scratch_text("rates.prototxt", text), NULL, &arena, &file, ERR));
+        assert_true(fabs(hd_solver_file_rate(&file, 7, &(int64_t){0}) - policies[i].at_seven) < 1e-12);
+        hd_arena_free(&arena);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {TEST(batches_run_across_files),
                                        TEST(a_resumed_run_can_go_on_where_its_data_was),
                                        TEST(bad_files_are_named),
+                                       TEST(no_policy_starts_again_past_max_iter),
                                        TEST(blobs_outlast_a_change_of_the_model),
                                        TEST(a_caller_feeds_inputs_and_reads_blobs),
                                        TEST(a_stopped_solver_goes_on_as_if_unbroken),
