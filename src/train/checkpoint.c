@@ -13,7 +13,8 @@ enum { FORMAT_VERSION = 1, POINT_FIELDS = sizeof(hd_curve_point) / sizeof(double
 
 static const char *const moment_prefixes[HD_MOST_MOMENTS] = {"moment1", "moment2"};
 
-/* Tells apart models whose parameters are alike. Views are left out, as freeing the batch may change them. */
+/* Tells apart models whose parameters are alike. Views are left out, as freeing the batch may change them.
+ * Stored checkpoints hold this hash, so nothing can be added to it. */
 static json_int_t operators_hash(const hd_graph *graph) {
     uint64_t hash = 0;
     for (size_t i = 0; i < graph->node_count; i++) {

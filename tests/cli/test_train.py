@@ -100,6 +100,16 @@ def test_resuming_equals_an_unbroken_run() -> None:
     assert report(*TRAIN, "--seed", 4, "--steps", 1)["loss"] != whole["losses"][0]
 
 
+def test_a_checkpoint_fixes_the_kinds_of_layers_but_not_their_attributes() -> None:
+    def line(*layers: object) -> list[object]:
+        head = {"type": "linear", "id": "head", "units": 3}
+        return ["train", network("n.json", [1, 6, 6], *layers, head), "--data", "data.npz", "--no-plots"]
+
+    hardy(*line("relu", {"type": "dropout", "rate": 0.5}), "--steps", 1, "--checkpoint", "c")
+    hardy(*line("relu", {"type": "dropout", "rate": 0.1}), "--steps", 2, "--resume", "c")
+    assert "other layers" in refusal(*line("tanh", {"type": "dropout", "rate": 0.5}), "--resume", "c")
+
+
 def test_flags_that_contradict_a_checkpoint_are_reported() -> None:
     hardy(*TRAIN, "--checkpoint", "c")
     assert "optimizer adam" in refusal(*TRAIN, "--resume", "c", "--optimizer", "sgd", "--save", "m.onnx")
