@@ -182,7 +182,10 @@ class Simulation:
         self._circuit.order("save", None, os.fsencode(path))
 
     def load(self, path: Path) -> None:
-        """Goes on from a checkpoint of the same circuit. Call it before the first step."""
+        """Goes on from a checkpoint of the same circuit. Call it before the first step.
+
+        A recording has only the steps from here on, so one that would replace a file is refused.
+        """
         self._circuit.order("load", None, os.fsencode(path))
 
     @property

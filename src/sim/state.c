@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/paths.h"
 #include "formats/npy/npy.h"
 #include "sim/gpu/circuit.h"
 #include "sim/placement.h"
@@ -134,10 +135,26 @@ static hd_status restore(hd_sim *sim, const hd_bundle *bundle, hd_error **err) {
     return HD_OK;
 }
 
+/* A recording of a resumed run lacks the steps before the checkpoint, so it cannot stand for an earlier one. */
+static hd_status check_recording_is_new(hd_sim *sim, hd_error **err) {
+    const char *path;
+    for (size_t i = 0; (path = hd_sim_file(sim, i)); i++)
+        if (hd_is_file(path)) {
+            sim->broken = "the run would replace an earlier recording";
+            return hd_fail(
+                err, HD_E_ARGUMENT,
+                "%s: it exists, and a resumed run would replace it with the later steps alone; record "
+                "under another name (--out), or remove it",
+                path);
+        }
+    return HD_OK;
+}
+
 hd_status hd_sim_load(hd_sim *sim, const char *path, hd_error **err) {
     HD_TRY(start_whole(sim, path, err));
     if (sim->engine->step > 0)
         return hd_fail(err, HD_E_ARGUMENT, "%s: a checkpoint is loaded before the first step", path);
+    HD_TRY(check_recording_is_new(sim, err));
     hd_bundle *bundle;
     HD_TRY(hd_npz_load(path, &bundle, err));
     hd_status status = restore(sim, bundle, err);

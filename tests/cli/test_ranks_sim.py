@@ -82,9 +82,9 @@ def test_ranks_change_no_bit_of_a_result_or_a_checkpoint(ranks: int, threads: in
     hardy(*ring(), "--steps", 201, "--out", "apart.npz")
     for name in "a/V", "b/V", "c/gpot", "b/spike":
         assert (np.load("apart.npz")[name] != np.load("one.npz")[name]).any()
-    on_ranks(5 - ranks, *command, "--steps", 260, "--resume", "many.state", "--out", "many.npz")
-    hardy(*command, "--steps", 260, "--resume", "one.state", "--out", "one.npz")
-    assert_same_files("one.npz", "many.npz")
+    on_ranks(5 - ranks, *command, "--steps", 260, "--resume", "many.state", "--out", "many-rest.npz")
+    hardy(*command, "--steps", 260, "--resume", "one.state", "--out", "one-rest.npz")
+    assert_same_files("one-rest.npz", "many-rest.npz")
 
 
 def test_a_nan_on_one_rank_stops_all_and_keeps_the_recording() -> None:

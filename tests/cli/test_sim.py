@@ -59,11 +59,19 @@ def test_threads_and_a_checkpoint_change_no_bit():
     whole = run(*arguments, "--threads", 1)
     assert report("sim", *arguments[:4], "--dt", 1e-4, "--steps", 2, "--threads", 5)["threads"] > 2
     first = run(*arguments, "--threads", 5, "--checkpoint", "state", steps=77)
-    second = run(*arguments, "--threads", 2, "--resume", "state")
+    second = run(*arguments, "--threads", 2, "--resume", "state", out="rest.npz")
     for name in "a/spike", "a/V", "a/gpot":
         np.testing.assert_array_equal(np.concatenate([first[name], second[name]]), whole[name])
     circuit_2015(4, 500, 2500)
     assert "another circuit" in refusal("sim", *arguments[:4], "--dt", 1e-4, "--steps", 99, "--resume", "state")
+
+
+@pytest.mark.parametrize("out", ["x.npz", "x.h5"])
+def test_resuming_keeps_the_earlier_recording(out):
+    arguments = [*circuit_2015(0)[2], "--checkpoint", "state"]
+    run(*arguments, steps=5, out=out)
+    again = "--dt", 1e-4, "--steps", 9, "--out", out, "--resume", "state"
+    assert "another name" in refusal("sim", *arguments, *again)
 
 
 def test_a_run_that_fails_leaves_no_unfinished_file():
@@ -112,11 +120,11 @@ def strokes(recording):
 def test_hdf5_output_is_plotted_as_npz_is():
     arguments = circuit_driver(0, 1e-4)[3]
     run(*arguments, "--checkpoint", "state", steps=50)
-    for more in [], ["--resume", "state"]:
-        for out in "x.npz", "x.h5":
+    for name, more in ("x", []), ("rest", ["--resume", "state"]):
+        for out in f"{name}.npz", f"{name}.h5":
             run(*arguments, *more, "--spike-events", out=out)
-        assert max(map(len, strokes("x.h5"))) > 1000
-        assert strokes("x.h5") == strokes("x.npz")
+        assert max(map(len, strokes(f"{name}.h5"))) > 1000
+        assert strokes(f"{name}.h5") == strokes(f"{name}.npz")
 
     arguments = circuit_2015(0)[2]
     whole = run(*arguments)
