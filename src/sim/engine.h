@@ -102,6 +102,8 @@ hd_status hd_sim_engine_create(hd_sim *sim, const hd_sim_sample *samples, int64_
 void hd_sim_engine_release(hd_sim_engine *engine);
 /* Zeroed, aligned, and freed with the engine. */
 void *hd_sim_engine_alloc(hd_sim_engine *engine, int64_t count, size_t size);
+/* The same for the few blocks in which spikes land anywhere. A large one is made of whole huge pages. */
+void *hd_sim_engine_alloc_scattered(hd_sim_engine *engine, int64_t count, size_t size);
 /* Where the first state of a slot lies. The others follow at steps of a block. */
 double *hd_sim_state_of(const hd_sim_engine *engine, int32_t slot);
 

@@ -15,20 +15,28 @@ static const double LEAST_CYCLES_A_PART = 4000;
 /* A thread does so much in the time that it takes to launch a window's two kernels, about 10 microseconds. */
 static const double CYCLES_OF_A_LAUNCH = 30000;
 
-void *hd_sim_engine_alloc(hd_sim_engine *engine, int64_t count, size_t size) {
+static void *allocate(hd_sim_engine *engine, int64_t count, size_t size, bool in_huge_pages) {
     int64_t bytes;
     if (!hd_checked_mul(count, (int64_t)size, &bytes) ||
         !HD_RESERVE(engine->blocks, engine->block_capacity, engine->block_count + 1))
         return NULL;
-    /* Slack on both sides keeps what two threads write out of one pair of cache lines. Spikes land anywhere in
-     * the large blocks, so those are made of whole huge pages. */
+    /* Slack on both sides keeps what two threads write out of one pair of cache lines. */
     const int64_t line = 2 * HD_ALIGNMENT, huge_page = 2 << 20;
-    size_t whole = (size_t)hd_round_up(bytes + 2 * line, bytes < huge_page / 8 ? line : huge_page);
+    size_t whole =
+        (size_t)hd_round_up(bytes + 2 * line, in_huge_pages && bytes >= huge_page / 8 ? huge_page : line);
     char *block = engine->blocks[engine->block_count] = hd_alloc_aligned(whole);
     if (!block)
         return NULL;
     engine->block_count++;
     return (char *)memset(block, 0, whole) + (line - (int64_t)((uintptr_t)block % line));
+}
+
+void *hd_sim_engine_alloc(hd_sim_engine *engine, int64_t count, size_t size) {
+    return allocate(engine, count, size, false);
+}
+
+void *hd_sim_engine_alloc_scattered(hd_sim_engine *engine, int64_t count, size_t size) {
+    return allocate(engine, count, size, true);
 }
 
 void hd_sim_engine_release(hd_sim_engine *engine) {
@@ -305,7 +313,7 @@ static hd_status lay_out(hd_sim *sim, hd_sim_engine *engine, hd_sim_wiring *wiri
     carve_state(engine);
     HD_TRY(hd_limit_check(HD_LIMIT_MEMORY, (uint64_t)engine->state_size * sizeof(double),
                           "the circuit and what its delays hold take too much memory", err));
-    engine->state = hd_sim_engine_alloc(engine, engine->state_size, sizeof(double));
+    engine->state = hd_sim_engine_alloc_scattered(engine, engine->state_size, sizeof(double));
     engine->held = hd_sim_engine_alloc(engine, engine->slots, sizeof(double));
     if (!engine->state || !engine->held)
         return hd_fail_memory(err);

@@ -388,7 +388,7 @@ hd_status hd_sim_wiring_connect(hd_sim_wiring *wiring, hd_error **err) {
     if (!wiring->cursors)
         return hd_fail_memory(err);
     for (hd_sim_part *part = engine->parts; part < engine->parts + engine->part_count; part++) {
-        if (!(part->event_starts = hd_sim_engine_alloc(engine, engine->slots + 1, sizeof(int64_t))))
+        if (!(part->event_starts = hd_sim_engine_alloc_scattered(engine, engine->slots + 1, sizeof(int64_t))))
             return hd_fail_memory(err);
         for (size_t i = part->first_tile; i < part->end_tile; i++)
             wiring->cursors[i] = part->event_starts;
@@ -401,6 +401,6 @@ hd_status hd_sim_wiring_connect(hd_sim_wiring *wiring, hd_error **err) {
             int64_t count = part->event_starts[i];
             part->event_starts[i] = total, total += count;
         }
-    engine->events = hd_sim_engine_alloc(engine, total + HD_SIM_EVENT_SLACK, sizeof *engine->events);
+    engine->events = hd_sim_engine_alloc_scattered(engine, total + HD_SIM_EVENT_SLACK, sizeof *engine->events);
     return engine->events ? each_link(wiring, place_event, err) : hd_fail_memory(err);
 }
