@@ -131,7 +131,7 @@ static hd_status load_hdf5(const source *s, hd_error **err) {
     if (s->lpu->dialect == HD_SIM_2015 || (takes_matrix(s->lpu) && hd_hdf5_has(s->file, "array"))) {
         hd_sim_input input;
         HD_TRY(describe_dataset(s, "array", &input, err));
-        hd_status status = hd_sim_attach_to_externs(s->sim, s->lpu, &input, err);
+        hd_status status = hd_sim_attach_to_externs(s->sim, s->lpu, s->path, &input, err);
         return hd_error_within(err, status, "%s", s->path);
     }
     bool found = false;
@@ -161,7 +161,7 @@ static hd_status load_array(const source *s, const char *name, hd_tensor *tensor
                        "%s: the array '%s' is no input; give %scolumns named I/UID, V/UID or spike_state/UID",
                        s->path, name, takes_matrix(s->lpu) ? "one matrix named 'array', or " : "");
     HD_TRY(hd_tensor_convert(tensor, HD_FLOAT64, &input.array, err));
-    hd_status status = is_matrix ? hd_sim_attach_to_externs(s->sim, s->lpu, &input, err)
+    hd_status status = is_matrix ? hd_sim_attach_to_externs(s->sim, s->lpu, s->path, &input, err)
                                  : attach_to_uids(s, variable, name + length + 1, &input, err);
     hd_tensor_release(input.array);
     return is_matrix ? hd_error_within(err, status, "%s", s->path) : status;

@@ -66,8 +66,8 @@ static void list_nodes(const hd_sim_lpu *lpu, hd_sim_variable variable, bool onl
             hd_buffer_append(nodes, &i, sizeof i);
 }
 
-hd_status hd_sim_attach_to_externs(hd_sim *sim, const hd_sim_lpu *lpu, const hd_sim_input *input,
-                                   hd_error **err) {
+hd_status hd_sim_attach_to_externs(hd_sim *sim, const hd_sim_lpu *lpu, const char *path,
+                                   const hd_sim_input *input, hd_error **err) {
     hd_buffer nodes = {0};
     list_nodes(lpu, HD_SIM_I, true, &nodes);
     int64_t externs = (int64_t)(nodes.size / sizeof(int32_t));
@@ -79,8 +79,13 @@ hd_status hd_sim_attach_to_externs(hd_sim *sim, const hd_sim_lpu *lpu, const hd_
                          "it has %" PRId64 " columns, but LPU '%s' has %" PRId64
                          " 'extern' nodes; give each a column",
                          input->columns, lpu->name, externs);
+    if (status == HD_OK && externs > 0 && input->columns > externs)
+        hd_warn(sim->context,
+                "%s: it has %" PRId64 " columns, but LPU '%s' has %" PRId64
+                " 'extern' nodes, so the rest are not used; if its rows are the nodes, transpose it",
+                path, input->columns, lpu->name, externs);
     if (status == HD_OK && externs == 0)
-        hd_warn(sim->context, "LPU '%s' has no 'extern' node, so its input is not used", lpu->name);
+        hd_warn(sim->context, "%s: LPU '%s' has no 'extern' node, so its input is not used", path, lpu->name);
     else if (status == HD_OK)
         status = hd_sim_attach_input(sim, lpu, HD_SIM_I, (const int32_t *)nodes.data, input, err);
     hd_buffer_free(&nodes);

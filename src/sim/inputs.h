@@ -32,9 +32,9 @@ typedef struct hd_sim_input {
 /* Adds a copy of `input` that gives column i to the reader of nodes[i], or to none for -1. */
 hd_status hd_sim_attach_input(hd_sim *sim, const hd_sim_lpu *lpu, hd_sim_variable variable,
                               const int32_t *nodes, const hd_sim_input *input, hd_error **err);
-/* Attaches rows to the `extern` nodes. */
-hd_status hd_sim_attach_to_externs(hd_sim *sim, const hd_sim_lpu *lpu, const hd_sim_input *input,
-                                   hd_error **err);
+/* Attaches the rows of a file to the `extern` nodes. Only its warnings name the file. */
+hd_status hd_sim_attach_to_externs(hd_sim *sim, const hd_sim_lpu *lpu, const char *path,
+                                   const hd_sim_input *input, hd_error **err);
 /* Gives the one or the other, by the content. */
 hd_status hd_sim_open_input(const char *path, hd_hdf5 **file, hd_bundle **arrays, hd_error **err);
 void hd_sim_input_free(hd_sim_input *input);

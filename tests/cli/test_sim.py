@@ -219,6 +219,14 @@ def test_traps_get_a_warning():
     assert "'delay'" in text and "/a/open" in text
 
 
+def test_a_transposed_input_gets_a_warning():
+    write_gexf("a.gexf", {i: {**LEAKY, "extern": True} for i in range(2)})
+    for shape in (9, 2), (2, 9):
+        np.save("in.npy", np.zeros(shape))
+        text = hardy("sim", "--lpu", "a.gexf", "--input", "in.npy", "--dt", 1e-4, "--steps", 5).stderr
+        assert ("in.npy: it has 9 columns" in text) == ("transpose" in text) == (shape == (2, 9))
+
+
 def test_nan_stops_the_run_and_keeps_the_recording():
     write_gexf("a.gexf", {0: LEAKY, 1: {**LEAKY, "extern": True}})
     np.save("in.npy", np.where(np.arange(99) == 41, np.nan, 0))
