@@ -56,12 +56,20 @@ hd_status hd_sim_get(hd_sim *sim, const char *lpu, const char *variable, hd_tens
     return HD_OK;
 }
 
+/* Its readers see it too. Before the first step it is the initial V, which also stands for all the past. */
+static void publish_potential(hd_sim_engine *engine, int32_t slot, double value) {
+    if (engine->step > 0)
+        engine->history[(engine->step - 1) % engine->history_depth * engine->slots + slot] = value;
+    for (int64_t row = 0; engine->step == 0 && row < engine->history_depth; row++)
+        engine->history[row * engine->slots + slot] = value;
+}
+
 hd_status hd_sim_set(hd_sim *sim, const char *lpu, const char *variable, hd_tensor *values, hd_error **err) {
     HD_REQUIRE(values, err);
     hd_sim_lpu *unit;
     HD_TRY(find_variable(sim, lpu, variable, &unit, err));
     hd_sim_engine *engine = sim->engine;
-    int64_t count = hd_tensor_count(values), latest = hd_max(engine->step - 1, 0) % engine->history_depth;
+    int64_t count = hd_tensor_count(values);
     if (count != 1 && count != (int64_t)unit->node_count)
         return hd_fail(err, HD_E_SHAPE, "there are %" PRId64 " values of '%s'; give 1 or %zu", count, variable,
                        unit->node_count);
@@ -74,8 +82,8 @@ hd_status hd_sim_set(hd_sim *sim, const char *lpu, const char *variable, hd_tens
         if (!place)
             continue;
         *place = ((const double *)hd_tensor_data(reals))[count == 1 ? 0 : i];
-        if (strcmp(variable, "V") == 0) /* its readers see it too */
-            engine->history[latest * engine->slots + engine->slot_of[unit->nodes[i].cell]] = *place;
+        if (strcmp(variable, "V") == 0)
+            publish_potential(engine, engine->slot_of[unit->nodes[i].cell], *place);
     }
     engine->held_is_stale = true;
     hd_tensor_release(reals);

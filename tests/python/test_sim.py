@@ -61,6 +61,23 @@ def test_a_checkpoint_and_a_recording(tmp_path):
     assert second.steps == 200 and (resumed["I"] == 0.01).all()
 
 
+def test_setting_v_before_the_first_step_is_giving_init_v():
+    def pair(first):
+        simulation = sim.Simulation(1e-4)
+        lpu = simulation.add_lpu("a")
+        cell = {"V1": 0.03, "V2": 0.015, "V3": 0, "V4": 0.03, "phi": 0.025, "offset": 0, "initn": 0.02}
+        synapse = {"threshold": -0.05, "slope": 0.8, "power": 1, "saturation": 0.03, "reverse": -0.08}
+        lpu.add_neurons("MorrisLecar", 2, initV=first, **cell)
+        lpu.add_synapses("power_gpot_gpot", [0], [1], delay=1, **synapse)
+        return simulation, lpu
+
+    (first, given), (second, changed) = pair(-0.02), pair(-0.06)
+    changed["V"] = -0.02
+    first.run(12)
+    second.run(12)
+    np.testing.assert_array_equal(changed["V"], given["V"])
+
+
 def test_ports_join_dialects():
     simulation = sim.Simulation(1e-4)
     old, new = simulation.add_lpu("old"), simulation.add_lpu("new", "driver")
