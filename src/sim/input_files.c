@@ -1,4 +1,5 @@
 /* The layouts of input files. */
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -45,16 +46,20 @@ static hd_status describe_dataset(const source *s, const char *name, hd_sim_inpu
     return input->path && input->dataset ? take_shape(s, name, &type, input, err) : hd_fail_memory(err);
 }
 
+/* A step's own time may divide to just below its number, by an error that grows with it. */
+static double row_at(double time, double dt) {
+    return floor(time / dt * (1 + 2 * DBL_EPSILON) + 1e-9);
+}
+
 static hd_status pair_events(const source *s, const hd_tensor *times, const hd_tensor *indices,
                              hd_sim_input *input, hd_error **err) {
-    const double tiny = 1e-9;
     int64_t count = hd_tensor_count(times);
     if (count != hd_tensor_count(indices))
         return hd_fail(err, HD_E_SHAPE, "%s: its spikes' 'time' and 'index' differ in length", s->path);
     HD_TRY(hd_tensor_create(HD_INT64, (int64_t[]){count, 2}, 2, &input->array, err));
     int64_t *events = hd_view_data(&input->array->view);
     for (int64_t i = 0; i < count; i++) {
-        double row = floor(((const double *)hd_tensor_data(times))[i] / s->sim->dt + tiny);
+        double row = row_at(((const double *)hd_tensor_data(times))[i], s->sim->dt);
         int64_t index = ((const int64_t *)hd_tensor_data(indices))[i];
         if (!(row >= 0) || index < 0 || index >= input->columns)
             return hd_fail(err, HD_E_FORMAT,

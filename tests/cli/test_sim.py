@@ -110,6 +110,27 @@ def test_hdf5_output_serves_as_input():
     np.testing.assert_array_equal(g[1:, [nodes[uid]["class"] != "MorrisLecar" for uid in readers]], spikes[:-1])
 
 
+def test_recorded_spikes_keep_their_steps_late_in_a_run():
+    start = 2**32 // 5 * 4
+
+    def run_late(*arguments, out):
+        run(*arguments, "--checkpoint", "state", steps=1)
+        saved = dict(np.load("state"))
+        saved["hardy.sim"][-1] = start
+        np.savez("late.npz", **saved)
+        return run(*arguments, "--resume", "late.npz", steps=start + 200, out=out)
+
+    nodes, _, _, arguments = circuit_driver(0, 1e-4)
+    line = *arguments[:2], "--stimulus", "step value=20"
+    spikes = run_late(*line, out="x.npz")["a/spike"]
+    steps = start + np.nonzero(spikes)[0]
+    assert (np.floor(steps * 1e-4 / 1e-4 + 1e-9) < steps).any()
+    run_late(*line, out="x.h5")
+    readers = {uid: {"class": "SynapseAMPA", "st": 1e-9, "gmax": 1} for uid in nodes if uid[0] == "n"}
+    g = run_late("--lpu", write_gexf("b.gexf", readers), "--input", "x.h5", "--record", "g", out="g.npz")["b/g"]
+    np.testing.assert_array_equal(g[1:, [nodes[uid]["class"] != "MorrisLecar" for uid in readers]], spikes[:-1])
+
+
 def strokes(recording):
     """The lines of its plot, without the lettering."""
     hardy("sim", "plot", recording, "--out", "plot.svg")
