@@ -18,12 +18,9 @@ typedef struct source {
 } source;
 
 hd_status hd_sim_open_input(const char *path, hd_hdf5 **file, hd_bundle **arrays, hd_error **err) {
-    FILE *stream;
     char start[8];
     *file = NULL, *arrays = NULL;
-    HD_TRY(hd_file_open(path, &stream, err));
-    size_t got = fread(start, 1, sizeof start, stream);
-    fclose(stream);
+    size_t got = hd_file_start(path, start, sizeof start);
     return hd_is_hdf5(start, got) || hd_ends_with(path, ".h5") ? hd_hdf5_open(path, file, err)
                                                                : hd_bundle_load(path, arrays, err);
 }

@@ -240,6 +240,16 @@ def test_traps_get_a_warning():
     assert "'delay'" in text and "/a/open" in text
 
 
+@pytest.mark.parametrize("name", ["in.npy", "in.npz"])
+def test_input_may_come_through_a_pipe(name):
+    arguments = circuit_2015(0)[2] if name == "in.npy" else circuit_driver(0, 1e-4)[3]
+    whole = run(*arguments)
+    line = [PROGRAM, "sim", *arguments, "--dt=1e-4", "--steps=200", "--out=piped.npz"]
+    line[line.index(f"a={name}")] = "a=/dev/stdin"
+    subprocess.run(line, input=Path(name).read_bytes(), timeout=120, check=True)
+    np.testing.assert_array_equal(np.load("piped.npz")["a/V"], whole["a/V"])
+
+
 def test_a_transposed_input_gets_a_warning():
     write_gexf("a.gexf", {i: {**LEAKY, "extern": True} for i in range(2)})
     for shape in (9, 2), (2, 9):
