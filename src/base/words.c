@@ -1,7 +1,9 @@
 #include "base/words.h"
 
+#include <stdio.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "base/text.h"
 
 bool hd_begins_as_one_of(const char *text, size_t length, const char *const choices[]) {
@@ -48,4 +50,28 @@ void hd_nearest_offer(hd_nearest *nearest, const char *name) {
         nearest->below = distance;
         nearest->name = name;
     }
+}
+
+hd_status hd_find_name(const char *what, const char *(*name_at)(size_t index), const char *name,
+                       hd_letter_case letters, size_t *index, hd_error **err) {
+    hd_nearest nearest = {name, .below = 3};
+    const char *known, *shorter = NULL; /* too far for a slip, as "batch" is from "batch_size" */
+    char all[256] = "";
+    for (*index = 0; (known = name_at(*index)); ++*index) {
+        snprintf(all + strlen(all), sizeof all - strlen(all), "%s%s", *index ? ", " : "", known);
+        if (!name)
+            continue;
+        const char *const only[] = {known, NULL};
+        if (letters == HD_EXACT_CASE ? strcmp(name, known) == 0 : hd_is_one_of(name, only))
+            return HD_OK;
+        hd_nearest_offer(&nearest, known);
+        if (!shorter && hd_begins_as_one_of(name, strnlen(name, strlen(known)), only))
+            shorter = known;
+    }
+    if (!name)
+        return hd_fail(err, HD_E_ARGUMENT, "it has no %s; give one of %s", what, all);
+    if (nearest.name || shorter)
+        return hd_fail(err, HD_E_ARGUMENT, "unknown %s '%s'; did you mean '%s'?", what, name,
+                       nearest.name ? nearest.name : shorter);
+    return hd_fail(err, HD_E_ARGUMENT, "unknown %s '%s'; use one of %s", what, name, all);
 }

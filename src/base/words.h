@@ -1,4 +1,4 @@
-/* Words that people have typed. The case of ASCII letters is ignored, whatever the locale. */
+/* Words that people have typed. Unless asked for, the case of ASCII letters is ignored, whatever the locale. */
 #ifndef HD_BASE_WORDS_H
 #define HD_BASE_WORDS_H
 
@@ -22,5 +22,11 @@ typedef struct hd_nearest {
 } hd_nearest;
 /* name may be NULL. */
 void hd_nearest_offer(hd_nearest *nearest, const char *name);
+
+typedef enum hd_letter_case { HD_ANY_CASE, HD_EXACT_CASE } hd_letter_case;
+/* The place of a name in a list that ends at a NULL. The error calls it a `what`, and gives the nearest name,
+ * or else all of them. name is NULL if none was given. */
+hd_status hd_find_name(const char *what, const char *(*name_at)(size_t index), const char *name,
+                       hd_letter_case letters, size_t *index, hd_error **err);
 
 #endif

@@ -36,29 +36,20 @@ static const synonym policies[] = {[FIXED] = {"fixed", "constant"},     [STEP] =
 
 enum { L2, L1 };
 
-static const synonym regularizations[] = {[L2] = {.caffe = "L2"}, [L1] = {.caffe = "L1"}, {0}};
-
-/* name may be NULL. */
-static hd_status choose(const char *field, const char *name, const synonym known[], int *out, hd_error **err) {
-    char all[96] = "";
-    hd_nearest nearest = {name, .below = 3};
-    for (*out = 0; known[*out].caffe; ++*out) {
-        const char *other = known[*out].caffe;
-        if (name && strcmp(name, other) == 0)
-            return HD_OK;
-        if (name)
-            hd_nearest_offer(&nearest, other);
-        snprintf(all + strlen(all), sizeof all - strlen(all), "%s\"%s\"", *out ? ", " : "", other);
-    }
-    if (!name)
-        return hd_fail(err, HD_E_ARGUMENT, "it has no %s; give one of %s", field, all);
-    if (nearest.name)
-        return hd_fail(err, HD_E_ARGUMENT, "unknown %s \"%s\"; did you mean \"%s\"?", field, name,
-                       nearest.name);
-    return hd_fail(err, HD_E_ARGUMENT, "unknown %s \"%s\"; use one of %s", field, name, all);
+static const char *type_at(size_t index) {
+    return types[index].caffe;
 }
 
-static hd_status check_numbers(const caffe_solver *text, int type, int policy, hd_error **err) {
+static const char *policy_at(size_t index) {
+    return policies[index].caffe;
+}
+
+static const char *regularization_at(size_t index) {
+    static const char *const names[] = {[L2] = "L2", [L1] = "L1", NULL};
+    return names[index];
+}
+
+static hd_status check_numbers(const caffe_solver *text, size_t type, size_t policy, hd_error **err) {
     const struct {
         const char *field;
         double value, least, limit;
@@ -104,7 +95,7 @@ static hd_status check_nets(const caffe_solver *text, hd_error **err) {
     return HD_OK;
 }
 
-static hd_train_options optimizer_settings(const caffe_solver *text, int type, int regularization) {
+static hd_train_options optimizer_settings(const caffe_solver *text, size_t type, size_t regularization) {
     /* Caffe clips the sum of a step's gradients, and the trainer their mean. */
     double clip = text->clip_gradients.value / (double)text->iter_size.value;
     return (hd_train_options){.struct_size = sizeof(hd_train_options),
@@ -125,16 +116,17 @@ static hd_train_options optimizer_settings(const caffe_solver *text, int type, i
 
 static hd_status settle(hd_solver_file *file, hd_error **err) {
     const caffe_solver *text = &file->text;
-    int type = (int)text->solver_type.value, policy, regularization = L2;
+    size_t type = (size_t)text->solver_type.value, policy, regularization = L2;
     HD_TRY(check_nets(text, err));
     if (text->type && text->solver_type.present)
         return hd_fail(err, HD_E_ARGUMENT,
                        "it has both type and solver_type, which is its old name; keep type");
     if (text->type)
-        HD_TRY(choose("type", text->type, types, &type, err));
-    HD_TRY(choose("lr_policy", text->lr_policy, policies, &policy, err));
+        HD_TRY(hd_find_name("type", type_at, text->type, HD_EXACT_CASE, &type, err));
+    HD_TRY(hd_find_name("lr_policy", policy_at, text->lr_policy, HD_EXACT_CASE, &policy, err));
     if (text->regularization_type && text->weight_decay.value != 0)
-        HD_TRY(choose("regularization_type", text->regularization_type, regularizations, &regularization, err));
+        HD_TRY(hd_find_name("regularization_type", regularization_at, text->regularization_type, HD_EXACT_CASE,
+                            &regularization, err));
     HD_TRY(check_numbers(text, type, policy, err));
     file->optimizer = optimizer_settings(text, type, regularization);
     file->is_multistep = policy == MULTISTEP;

@@ -4,7 +4,6 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/context.h"
 #include "base/error.h"
@@ -103,33 +102,10 @@ static const char *key_at(size_t index) {
     return index < HD_COUNT(fields) ? fields[index].key : NULL;
 }
 
-static hd_status find_name(const char *what, const char *(*name_at)(size_t), const char *name, size_t *index,
-                           hd_error **err) {
-    const char *nearest = NULL;
-    size_t least = 4;
-    char all[256] = "";
-    for (*index = 0; name_at(*index); ++*index) {
-        const char *known = name_at(*index);
-        if (strcasecmp(known, name) == 0)
-            return HD_OK;
-        size_t distance = hd_edit_distance(name, known);
-        if (distance > 2) /* too far for a slip, but the name may be a longer form, as "batch_size" is */
-            distance = strncasecmp(name, known, strlen(known)) == 0 ? 3 : SIZE_MAX;
-        if (distance < least) {
-            least = distance;
-            nearest = known;
-        }
-        snprintf(all + strlen(all), sizeof all - strlen(all), "%s%s", *index ? ", " : "", known);
-    }
-    if (nearest)
-        return hd_fail(err, HD_E_ARGUMENT, "unknown %s '%s'; did you mean '%s'?", what, name, nearest);
-    return hd_fail(err, HD_E_ARGUMENT, "unknown %s '%s'; use one of %s", what, name, all);
-}
-
 static hd_status set_checked(hd_settings *settings, const field *row, value to, hd_error **err) {
     if (row->kind == FIELD_NAME) {
         size_t index;
-        HD_TRY(find_name(row->key, row->name_at, to.name, &index, err));
+        HD_TRY(hd_find_name(row->key, row->name_at, to.name, HD_ANY_CASE, &index, err));
         to.name = row->name_at(index);
     } else if (row->kind != FIELD_BITS) {
         double number = row->kind == FIELD_COUNT ? (double)to.count : to.real;
@@ -178,7 +154,7 @@ hd_status hd_settings_from_json(const json_t *object, hd_settings *out, hd_error
     json_object_foreach((json_t *)object, key, json) {
         size_t index;
         value found;
-        HD_TRY(find_name("key", key_at, key, &index, err));
+        HD_TRY(hd_find_name("key", key_at, key, HD_ANY_CASE, &index, err));
         HD_TRY(read_value(&fields[index], json, &found, err));
         HD_TRY(set_checked(out, &fields[index], found, err));
     }

@@ -252,10 +252,10 @@ def test_the_last_display_leaves_batch_norm_as_the_snapshot_has_it() -> None:
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({"lr_policy": "stepp"}, 'solver.prototxt: unknown lr_policy "stepp"; did you mean "step"?'),
+        ({"lr_policy": "stepp"}, "solver.prototxt: unknown lr_policy 'stepp'; did you mean 'step'?"),
         ({"lr_policy": None}, "it has no lr_policy"),
         ({"lr_policy": "step"}, "stepsize is 0"),
-        ({"type": "adam"}, 'did you mean "Adam"?'),
+        ({"type": "adam"}, "did you mean 'Adam'?"),
         ({"type": "SGD", "solver_type": 0}, "both type and solver_type"),
         ({"type": "RMSProp", "momentum": 0.9}, "RMSProp takes no momentum"),
         ({"regularization_type": "L3"}, "regularization_type"),
