@@ -1,38 +1,18 @@
 #include "base/cpu.h"
 
 #include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
-/* Reads up to two leading numbers; what is missing, or "max", leaves zero. */
-static void read_numbers(const char *path, int64_t *first, int64_t *second) {
-    char line[64], *rest;
-    FILE *stream = fopen(path, "re");
-    if (stream && fgets(line, sizeof line, stream)) {
-        *first = strtoll(line, &rest, 10);
-        if (second)
-            *second = strtoll(rest, NULL, 10);
-    }
-    if (stream)
-        fclose(stream);
-}
+#include "base/container.h"
 
 int hd_usable_cores(void) {
-    int64_t cores = sysconf(_SC_NPROCESSORS_ONLN), quota = 0, period = 0;
+    int64_t cores = sysconf(_SC_NPROCESSORS_ONLN);
 #ifdef CPU_COUNT
     cpu_set_t mask;
     if (sched_getaffinity(0, sizeof mask, &mask) == 0)
         cores = CPU_COUNT(&mask);
 #endif
-    read_numbers("/sys/fs/cgroup/cpu.max", &quota, &period);
-    if (period <= 0) {
-        read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", &quota, NULL);
-        read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us", &period, NULL);
-    }
-    if (quota > 0 && period > 0)
-        cores = hd_min(cores, hd_ceil_div(quota, period));
-    return (int)hd_max(cores, 1);
+    return (int)hd_max(hd_min(cores, hd_container_cores()), 1);
 }
 
 bool hd_cpu_has_avx2(void) {

@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/container.h"
 #include "base/error.h"
 #include "hardy/limits.h"
 
@@ -29,20 +30,9 @@ static const struct {
 
 static _Atomic uint64_t chosen[HD_COUNT(limits)], machine_memory, memory_in_use;
 
-/* "max", or no such file, is no bound. */
-static int64_t container_memory(const char *path) {
-    char line[32];
-    FILE *stream = fopen(path, "re");
-    int64_t bytes = stream && fgets(line, sizeof line, stream) ? strtoll(line, NULL, 10) : 0;
-    if (stream)
-        fclose(stream);
-    return bytes > 0 ? bytes : INT64_MAX;
-}
-
 int64_t hd_usable_memory(void) {
     int64_t bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    bytes = hd_min(bytes > 0 ? bytes : (int64_t)LARGEST, container_memory("/sys/fs/cgroup/memory.max"));
-    bytes = hd_min(bytes, container_memory("/sys/fs/cgroup/memory/memory.limit_in_bytes"));
+    bytes = hd_min(bytes > 0 ? bytes : (int64_t)LARGEST, hd_container_memory());
     struct rlimit space;
     bool is_capped = getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur < (rlim_t)bytes;
     return is_capped ? (int64_t)space.rlim_cur : bytes;
