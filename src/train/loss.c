@@ -135,8 +135,7 @@ hd_port *hd_squashed_output(const hd_graph *model) {
     return NULL;
 }
 
-/* A mean in half precision would be all rounding. */
-static hd_value widened(hd_builder *b, hd_value x) {
+hd_value hd_loss_widen(hd_builder *b, hd_value x) {
     return hd_b_type(b, x).dtype == HD_FLOAT64 ? x : hd_b_cast(b, x, HD_FLOAT32);
 }
 
@@ -196,12 +195,12 @@ static hd_value logits_of(hd_builder *b, const hd_loss *loss, const hd_graph *mo
     hd_value output = map[model->outputs[0].value];
     bool binary = loss->binary;
     if (!end.node || binary != (end.node->is.op == &hd_op_sigmoid))
-        return widened(b, output);
+        return hd_loss_widen(b, output);
     hd_value scores = map[end.node->in[0]];
     hd_type type = hd_b_type(b, output);
     if (!end.transposed && (binary || is_normalised(b, model, map, model->outputs[0].value, loss->class_axis)))
-        return widened(b, hd_b_reshape(b, scores, &type));
-    output = widened(b, output);
+        return hd_loss_widen(b, hd_b_reshape(b, scores, &type));
+    output = hd_loss_widen(b, output);
     if (end.node->is.op == &hd_op_log_softmax)
         return output;
     hd_value logarithm = guarded_log(b, output);
@@ -233,7 +232,7 @@ static void emit_squared_error(hd_builder *b, hd_value x, hd_value targets, hd_v
     hd_value error = HD_APPLY(b, sub, x, hd_b_reshape(b, hd_b_cast(b, targets, type.dtype), &type));
     scored->loss = mean_of(b, HD_APPLY(b, mul, error, error));
     if (unit != HD_NONE && b->training) {
-        error = HD_APPLY(b, div, error, widened(b, unit));
+        error = HD_APPLY(b, div, error, hd_loss_widen(b, unit));
         scored->objective = mean_of(b, HD_APPLY(b, mul, error, error));
     }
 }
@@ -294,7 +293,7 @@ static hd_scored_model inline_with_mean(hd_graph *to, const hd_graph *model, con
         hd_value output = scored.map[wanted[i]];
         if (!hd_is_float(hd_b_type(b, output).dtype))
             continue;
-        hd_value mean = mean_of(b, widened(b, output));
+        hd_value mean = mean_of(b, hd_loss_widen(b, output));
         if (scored.loss != HD_NONE)
             mean = hd_b_cast(b, mean, hd_b_type(b, scored.loss).dtype);
         scored.loss = hd_b_accumulate(b, scored.loss, mean);
@@ -330,7 +329,7 @@ hd_scored_model hd_inline_with_loss(hd_graph *to, const hd_model *source, const 
         return scored;
     scored.guesses_axis =
         !hd_loss_follow_ending(b, model, scored.map, model->outputs[0].value, &targets_type, &loss);
-    hd_value x = loss.kind == HD_LOSS_MSE ? widened(b, output) : logits_of(b, &loss, model, scored.map);
+    hd_value x = loss.kind == HD_LOSS_MSE ? hd_loss_widen(b, output) : logits_of(b, &loss, model, scored.map);
     if (hd_b_ok(b) && loss.kind == HD_LOSS_MSE)
         emit_squared_error(b, x, targets, scored.map[hd_graph_find(model, HD_OUTPUT_STD)], &scored);
     else if (hd_b_ok(b))

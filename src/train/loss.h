@@ -38,6 +38,10 @@ bool hd_gives_probabilities(const hd_graph *model);
  * the accuracy. */
 hd_port *hd_squashed_output(const hd_graph *model);
 
+/* As float32, unless it is float64: a mean in half precision would be all rounding. Integers become reals too.
+ */
+hd_value hd_loss_widen(hd_builder *b, hd_value x);
+
 typedef struct hd_scored_model {
     const hd_value *map; /* from hd_graph_inline */
     hd_value loss;       /* a scalar: the mean over the batch */

@@ -33,9 +33,8 @@ static void connect_inputs(hd_builder *b, const hd_graph *model, const hd_value 
 
 static hd_value weighted_sum(hd_graph *to, const hd_value map[], hd_value value, double weight) {
     hd_builder *b = &to->builder;
-    hd_value x = map[value];
+    hd_value x = hd_loss_widen(b, map[value]);
     weight *= hd_shard_weight(to, value);
-    x = hd_b_type(b, x).dtype == HD_FLOAT64 ? x : hd_b_cast(b, x, HD_FLOAT32);
     hd_value sum = HD_APPLY_WITH(b, reduce_sum, HD_ATTRS(HD_INT("keepdims", 0)), x);
     return weight == 1 ? sum : hd_b_scale(b, sum, weight);
 }

@@ -82,7 +82,6 @@ void hd_trainer_restart(hd_trainer *trainer, int64_t step) {
         trainer->learners.items[i].sum = NULL;
     }
     hd_curve_free(&trainer->curve);
-    trainer->curve = (hd_curve){0};
     trainer->data = (hd_data_mark){0};
     trainer->step = step;
     trainer->waiting = 0;
