@@ -157,7 +157,11 @@ void hd_sim_release_projections(hd_sim *sim);
 /* ports.c */
 /* `port` has all but its names. */
 hd_status hd_sim_new_port(hd_sim *sim, const char *selector, hd_sim_port port, hd_error **err);
-/* The nodes of a choice of neurons, in its order, as int32_t in an empty buffer that the caller frees. */
+/* Appends the places of a selector's ports, as int32_t. */
+hd_status hd_sim_find_ports(const hd_sim *sim, const char *selector, hd_buffer *ports, hd_error **err);
+
+/* choice.c. The nodes of a choice of neurons, in its order, as int32_t in an empty buffer that the caller
+ * frees. */
 hd_status hd_sim_choose(const hd_sim *sim, const hd_sim_lpu *lpu, const char *choice, hd_buffer *nodes,
                         hd_error **err);
 
