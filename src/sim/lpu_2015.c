@@ -31,7 +31,7 @@ static hd_status read_model(node_2015 *node, const hd_gexf_item *item, hd_error 
         return hd_fail(err, HD_E_FORMAT, "its 'spiking' is %s, but %s is %s", said ? "true" : "false", name,
                        said ? "graded" : "spiking");
     HD_TRY(hd_gexf_boolean(item, "public", &node->is_public, err));
-    return hd_sim_read_parameters(model, item, true, node->p, err);
+    return hd_sim_read_parameters(model, item, node->p, err);
 }
 
 static hd_status read_node(hd_sim_reading *r, const hd_gexf_item *item, hd_error **err) {
@@ -92,7 +92,7 @@ static hd_status read_edge(hd_sim_reading *r, const hd_gexf_item *item, int32_t 
     const hd_sim_model *model = hd_sim_synapse_models[index];
     hd_sim_link link = {(uint8_t)index, .source = r->lpu->nodes[source].cell,
                         .target = r->lpu->nodes[target].cell};
-    HD_TRY(hd_sim_read_parameters(model, item, true, link.p, err));
+    HD_TRY(hd_sim_read_parameters(model, item, link.p, err));
     bool conductance = true; /* as in Neurokernel, where it is not said */
     double delay;
     HD_TRY(hd_gexf_boolean(item, "conductance", &conductance, err));

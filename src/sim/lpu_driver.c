@@ -79,7 +79,7 @@ static hd_status read_class(component *c, const hd_gexf_item *item, hd_error **e
         return hd_sim_refuse_model(hd_sim_neuron_models, hd_sim_synapse_models, HD_SIM_DRIVER, name, err);
     c->spiking = model_of(c)->flags & HD_SIM_SPIKES;
     HD_TRY(c->role == HD_SIM_SYNAPSE ? read_reverses(item, c->p + REVERSE, err) : HD_OK);
-    return hd_sim_read_parameters(model_of(c), item, true, c->p, err);
+    return hd_sim_read_parameters(model_of(c), item, c->p, err);
 }
 
 static hd_status read_node(hd_sim_reading *r, const hd_gexf_item *item, hd_error **err) {

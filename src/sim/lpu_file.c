@@ -17,11 +17,11 @@ hd_status hd_sim_refuse_missing(const char *owner, const char *attribute, hd_err
     return hd_fail(err, HD_E_FORMAT, "%s needs the attribute '%s', which is missing", owner, attribute);
 }
 
-hd_status hd_sim_read_parameters(const hd_sim_model *model, const hd_gexf_item *item, bool complete, double *p,
+hd_status hd_sim_read_parameters(const hd_sim_model *model, const hd_gexf_item *item, double *p,
                                  hd_error **err) {
     for (int i = 0; model->parameters[i]; i++) {
         HD_TRY(hd_gexf_number(item, model->parameters[i], &p[i], err));
-        if (complete && i < model->required && isnan(p[i]))
+        if (i < model->required && isnan(p[i]))
             return hd_sim_refuse_missing(model->name, model->parameters[i], err);
     }
     return HD_OK;

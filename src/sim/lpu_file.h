@@ -32,8 +32,8 @@ typedef struct hd_sim_reader {
 
 extern const hd_sim_reader hd_sim_reader_2015, hd_sim_reader_driver;
 
-/* Those that are absent become NaN; if `complete`, one that the model requires is refused. */
-hd_status hd_sim_read_parameters(const hd_sim_model *model, const hd_gexf_item *item, bool complete, double *p,
+/* Those that are absent become NaN, but one that the model requires is refused. */
+hd_status hd_sim_read_parameters(const hd_sim_model *model, const hd_gexf_item *item, double *p,
                                  hd_error **err);
 hd_status hd_sim_refuse_missing(const char *owner, const char *attribute, hd_error **err);
 void hd_sim_spring(hd_sim_trap *trap, const hd_gexf_item *edge);
