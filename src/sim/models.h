@@ -1,5 +1,6 @@
 /* Every neuron and synapse model. To add one, write it here, its equations in updates.h, and name it in a list
- * at the end.
+ * at the end. New equations are also named in gpu/tables.h, whose caps on a model's constants and states are
+ * below the CPU's; tests/sim checks both.
  *
  * PREPARE runs once: from the parameters p and the sub-step h it makes the constants c and the first states s.
  */

@@ -5,6 +5,7 @@
 
 #include "base/random.h"
 #include "cpu/backend.h"
+#include "sim/gpu/tables.h"
 #include "sim/kernels.h"
 #include "support/testing.h"
 
@@ -144,7 +145,22 @@ static void every_set_agrees(void **state) {
     assert_true(firing > 0);
 }
 
+static void assert_fit(const hd_sim_model *const models[], int64_t constants, int64_t states) {
+    for (; *models; models++)
+        if ((*models)->constant_count > hd_min(constants, HD_SIM_CONSTANTS) ||
+            (*models)->state_count > hd_min(states, HD_SIM_STATES))
+            fail_msg("%s has too many constants or states; raise the caps in gpu/tables.h and model.h",
+                     (*models)->name);
+}
+
+/* The kernels keep a model's numbers in arrays of a fixed size. */
+static void every_model_fits_the_kernels(void **state) {
+    (void)state;
+    assert_fit(hd_sim_neuron_models, HD_SIM_GPU_CONSTANTS, HD_SIM_GPU_STATES);
+    assert_fit(hd_sim_synapse_models, HD_SIM_GPU_SYNAPSE_CONSTANTS, HD_SIM_GPU_SYNAPSE_STATES);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {TEST(every_set_agrees)};
+    const struct CMUnitTest tests[] = {TEST(every_set_agrees), TEST(every_model_fits_the_kernels)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
