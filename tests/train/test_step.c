@@ -1,4 +1,5 @@
 #include "graph/model.h"
+#include "support/models.h"
 #include "train/fixture.h"
 
 #define ONE_WEIGHT "{'input': [1], 'layers': [{'type': 'linear', 'id': 'fc', 'units': 1, 'bias': false}]}"
@@ -155,6 +156,25 @@ static void classes_may_be_per_pixel_or_last(void **state) {
                 want, 1e-6);
 }
 
+static void the_class_axis_is_followed_through_views(void **state) {
+    (void)state;
+    const char *const endings[] = {
+        "Softmax h y axis=-1", "Transpose h t perm=[0,2,1]; LogSoftmax t p axis=1; Transpose p y perm=[0,2,1]",
+        "Transpose h t; Softmax t p axis=0; Transpose p y",
+        "ints shape 3 -1,2,2; Flatten h t axis=2; Softmax t p axis=1; Reshape p,shape y"};
+    for (size_t i = 0; i < HD_COUNT(endings); i++) {
+        char text[256];
+        snprintf(text, sizeof text, "input x N,2,2; output y; floats w 2,2 1,0,0,1; MatMul x,w h; %s",
+                 endings[i]);
+        fixture f = {.model = load_model(onnx_file(18, text))};
+        assert_ok(hd_trainer_create(f.model, NULL, &f.trainer, ERR));
+        assert_near(step_on(&f, tensor_of(HD_TYPE(HD_FLOAT32, 1, 2, 2), REALS(0, log(3), 0, log(3))),
+                            tensor_of(HD_TYPE(HD_INT64, 1, 2), REALS(1, 1))),
+                    log(4.0 / 3), 1e-6);
+        tear_down(&f);
+    }
+}
+
 static void dice_is_a_mean_over_samples_and_structures(void **state) {
     (void)state;
     /* Each voxel has the probabilities 1/4, 1/2 and 1/4. The second sample lacks class 2. */
@@ -285,6 +305,7 @@ int main(void) {
                                        TEST(a_model_may_weigh_its_own_loss),
                                        TEST(cross_entropy_sees_through_the_ending),
                                        TEST(classes_may_be_per_pixel_or_last),
+                                       TEST(the_class_axis_is_followed_through_views),
                                        TEST(dice_is_a_mean_over_samples_and_structures),
                                        TEST(other_losses_have_their_values),
                                        TEST(bad_batches_change_nothing),
