@@ -81,6 +81,13 @@ def test_a_trained_model_needs_no_flags() -> None:
     assert re.search(r"mean +dark +[\d.]+ ", hardy("segment", "test", "m.onnx", "--data", "task").stdout)
 
 
+def test_a_folder_loses_only_its_masks_and_results() -> None:
+    for name in ("Crawford", "a_raw", "a_raw_result", "segmentation"):
+        write_volume(f"new/{name}.mha", blobs(0)[0])
+    scans = report("segment", "run", "unet.json", "new")["scans"]
+    assert {entry["scan"] for entry in scans} == {"new/Crawford.mha", "new/a_raw.mha"}
+
+
 def test_a_resumed_run_equals_an_unbroken_one() -> None:
     varied = [*TRAIN, "--epochs", "3", "--warp", "1", "--flip", "xy", "--match-histograms", "--no-plots"]
     hardy(*varied, "--save", "whole.onnx", "--threads", "1")

@@ -58,9 +58,9 @@ static bool is_second_channel(const volumes *scans, const volumes *masks, const 
     return find_file(scans, stem, length, "_0000") && find_file(masks, stem, length, "");
 }
 
-/* V-Net's own rule, and its results. */
+/* A mask, by V-Net's own rule, or a result. */
 static bool is_no_scan(const char *stem) {
-    return strcasestr(stem, "segmentation") || strstr(stem, "raw") || hd_ends_with(stem, "_result");
+    return strcasestr(stem, "segmentation") || hd_ends_with(stem, "_result");
 }
 
 /* masks is NULL in V-Net's naming. */
