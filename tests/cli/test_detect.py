@@ -116,6 +116,14 @@ def test_ctrl_c_in_the_first_stage_loses_nothing():
     assert same_arrays("a.npz", "b.npz")
 
 
+def test_a_whole_detector_trains_from_a_proposal_network():
+    paint(3)
+    line = ["detect", "train", *QUICK, "--steps", 1]
+    hardy(*line, "--save", "rpn.npz", "--set", "TRAIN.ONLY_PROPOSAL", "True", "TRAIN.begin_epoch", 5)
+    hardy(*line, "--save", "whole.npz", "--weights", "rpn.npz", "--set", "TRAIN.end_epoch", 3)
+    assert "cls_score_weight" in set(np.load("whole.npz")) - set(np.load("rpn.npz"))
+
+
 def test_a_checkpoint_in_snipers_form_runs_by_its_test_weights():
     paint(3)
     hardy(

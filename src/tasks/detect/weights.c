@@ -139,7 +139,8 @@ hd_status hd_detector_follow(hd_detector *detector, hd_error **err) {
     return HD_OK;
 }
 
-/* Where the data lay and what machine it had are no business of whoever gets the file. */
+/* Where the data lay, what machine it had and what part of a longer run it was are no business of whoever gets
+ * the file. */
 static json_t *what_to_carry(const hd_detector *detector) {
     static const char *const left_out[] = {"gpus",
                                            "output_path",
@@ -148,6 +149,8 @@ static json_t *what_to_carry(const hd_detector *detector) {
                                            "dataset.image_set",
                                            "dataset.test_image_set",
                                            "dataset.NUM_CLASSES",
+                                           "TRAIN.ONLY_PROPOSAL",
+                                           "TRAIN.begin_epoch",
                                            "TRAIN.fp16",
                                            "TRAIN.WITH_MASK",
                                            "TRAIN.AUTO_FOCUS",
