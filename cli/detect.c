@@ -31,11 +31,12 @@ const option scene_options[] = {{"data", OPTION_TEXT, &detect_flags.data, "DIR",
 static json_t *value_json(const char *text) {
     if (strcasecmp(text, "true") == 0 || strcasecmp(text, "false") == 0)
         return json_boolean(strcasecmp(text, "true") == 0);
+    if (strcmp(text, "None") == 0)
+        return json_null();
     char *spelt = lasting_text("%s", text);
     for (char *at = spelt; (at = strpbrk(at, "()'")); at++)
         *at = (char)(*at == '(' ? '[' : *at == ')' ? ']' : '"');
-    char *comma = strstr(spelt, ",]");
-    if (comma)
+    for (char *comma = spelt; (comma = strstr(comma, ",]"));)
         *comma = ' ';
     double number;
     json_t *value = json_loads(spelt, JSON_DECODE_ANY, NULL);

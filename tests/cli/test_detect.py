@@ -189,7 +189,7 @@ def test_snipers_settings_are_fitted_and_followed():
     Path("s.yml").write_bytes(b"\xef\xbb\xbf" + SETTINGS.replace("\n", "\r\n").encode())
     line = ["detect", "train", "--cfg", "s.yml", "--batch", 2, "--no-plots"]
     assert "start-0000.params is missing" in refusal(*line)
-    messages = hardy(*line, "--set", "network.pretrained", "null").stderr
+    messages = hardy(*line, "--set", "network.pretrained", "None", "TEST.SCALES", "((-1,256,),)").stderr
     for words in [
         "4 x 4 chips become a batch of 2",
         "lr 0.005",
@@ -204,7 +204,7 @@ def test_snipers_settings_are_fitted_and_followed():
     assert messages.count("no effect") == 1
     assert "VOC07" in hardy("detect", "test", "--cfg", "s.yml").stdout
     Path("output/s/2007_train/SNIPER-0001.params").rename("start-0000.params")
-    hardy(*line, "--steps", 1, "--lr", 0, "--save", "a.npz")
+    hardy(*line, "--steps", 1, "--lr", 0, "--save", "a.npz", "--set", "output_path", "null")
     assert "has no 2007_train" in hardy(*line, "--steps", 1, "--save", "b.npz", "--data", "voc").stderr
     before, after = np.load("a.npz"), np.load("b.npz")
     assert np.array_equal(before["patches_conv_weight"], after["patches_conv_weight"])
