@@ -78,6 +78,7 @@ static const struct { const char *text; hd_status status; const char *words; } m
     {JSON({"input": [1, 4], "layers": ["MaxPool2d"]}), HD_E_SHAPE, "for 2 spatial axes, but its input has 1"},
     {JSON({"input": [1, 4, 4], "layers": ["Dropout2d"]}), HD_E_FORMAT, "did you mean 'dropout'?"},
     {JSON({"input": 4, "layers": [{"type": "fc", "units": 2, "size": 3}]}), HD_E_FORMAT, "\"size\" means \"units\""},
+    {JSON({"input": [1, 4], "layers": [{"type": "Upsample", "size": 8}]}), HD_E_FORMAT, "unknown key 'size'"},
     {JSON({"input": 4, "layers": ["xyzzy"]}), HD_E_FORMAT, "the choices are input, conv,"},
     {JSON({"input": 4, "layers": [{"type": "linear", "id": "fc", "unit": 3}]}), HD_E_FORMAT,
      "layer 1 (fc): unknown key 'unit'; did you mean 'units'?"},

@@ -80,12 +80,18 @@ static bool takes_key(const hd_layer_type *type, const char *key) {
     return hd_key_is_listed(type->keys, key) || hd_key_is_listed(hd_common_keys, key);
 }
 
+/* The size of Keras's UpSampling is a factor, but that of PyTorch's Upsample is the output's. */
+static bool is_false_friend(const hd_layer *layer, const char *ours, const char *theirs) {
+    const char *word = json_string_value(json_object_get(layer->json, "type"));
+    return strcmp(ours, "scale") == 0 && strcmp(theirs, "size") == 0 && !strcasestr(word, "sampling");
+}
+
 void hd_respell_keys(const hd_layer *layer) {
     hd_builder *b = layer->b;
     for (const synonyms *row = key_synonyms; row < key_synonyms + HD_COUNT(key_synonyms); row++)
         for (size_t i = 0; takes_key(layer->type, row->ours) && row->theirs[i] && hd_b_ok(b); i++) {
             json_t *value = json_object_get(layer->json, row->theirs[i]);
-            if (!value)
+            if (!value || is_false_friend(layer, row->ours, row->theirs[i]))
                 continue;
             if (json_object_get(layer->json, row->ours))
                 hd_b_fail(b, HD_E_FORMAT, "\"%s\" means \"%s\", which is given too; keep one", row->theirs[i],
