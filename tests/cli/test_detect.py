@@ -263,6 +263,17 @@ def test_bad_annotations_are_skipped_by_name():
     assert "3 of train, with 301 objects of 1 classes" in messages
 
 
+def test_images_of_another_size_than_annotated_are_named():
+    paint(5)
+    line = ["detect", "train", *QUICK, "--steps", 1]
+    assert "warning" not in hardy(*line).stderr
+    for index in (1, 2):
+        write_png(f"voc/JPEGImages/{index}.png", np.zeros((256, 192, 3)))
+    messages = hardy(*line).stderr
+    assert "1.xml: it is about an image of 256x192, but voc/JPEGImages/1.png is 192x256" in messages
+    assert "2 of its images lack the size" in messages
+
+
 def test_cocos_layout_is_read():
     write_png("coco/images/val2014/COCO_val2014_000000000007.jpg", np.zeros((100, 200, 3)))
     boxes = [

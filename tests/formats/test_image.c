@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "hardy/files.h"
+#include "formats/image/image.h"
 #include "support/files.h"
 
 #define OPTIONS(...) (&(hd_image_options){.struct_size = sizeof(hd_image_options), __VA_ARGS__})
@@ -174,6 +174,8 @@ static const char *jpeg_of_kind(J_COLOR_SPACE space, int channels, bool progress
 }
 
 static void assert_white_corner(const char *path, int height, int width, bool bottom, bool right) {
+    int64_t rows, columns;
+    assert_true(hd_picture_measure(path, &rows, &columns) && rows == height && columns == width);
     double want[16 * 24];
     for (int y = 0; y < height; y++)
         for (int x = 0; x < width; x++)

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/limit.h"
 #include "base/memory.h"
+#include "formats/byte_order.h"
 #include "tensor/tensor.h"
 
 static bool is_png(const void *bytes, size_t count) {
@@ -23,6 +24,24 @@ bool hd_is_image_file(const char *path) {
     char start[4];
     size_t count = hd_file_start(path, start, sizeof start);
     return is_png(start, count) || is_jpeg(start, count);
+}
+
+bool hd_picture_measure(const char *path, int64_t *height, int64_t *width) {
+    enum { PNG_WIDTH = 16, PNG_HEIGHT = 20 };
+    uint8_t start[PNG_HEIGHT + 4];
+    if (hd_file_start(path, start, sizeof start) < sizeof start)
+        return false;
+    if (is_png(start, sizeof start)) {
+        *height = hd_load_unsigned(start + PNG_HEIGHT, 4, true);
+        *width = hd_load_unsigned(start + PNG_WIDTH, 4, true);
+        return true;
+    }
+    FILE *stream;
+    if (hd_file_open(path, &stream, NULL) != HD_OK)
+        return false;
+    bool is_known = hd_jpeg_measure(stream, height, width);
+    fclose(stream);
+    return is_known;
 }
 
 static hd_status check_size(int64_t height, int64_t width, hd_error **err) {

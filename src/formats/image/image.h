@@ -2,6 +2,8 @@
 #ifndef HD_FORMATS_IMAGE_IMAGE_H
 #define HD_FORMATS_IMAGE_IMAGE_H
 
+#include <stdio.h>
+
 #include "base/text.h"
 #include "hardy/files.h"
 
@@ -21,6 +23,10 @@ hd_status hd_picture_load(const char *path, hd_picture *picture, hd_error **err)
 
 /* The same, for a file's bytes. Its errors name no path. */
 hd_status hd_picture_decode(const hd_buffer *bytes, hd_picture *picture, hd_error **err);
+
+/* The size that loading would give, from the header alone. False if that cannot be read. */
+bool hd_picture_measure(const char *path, int64_t *height, int64_t *width);
+bool hd_jpeg_measure(FILE *stream, int64_t *height, int64_t *width);
 
 /* These name no path. The picture's memory is the caller's to free even on failure. */
 hd_status hd_png_decode(const hd_buffer *bytes, hd_picture *picture, hd_error **err);

@@ -61,8 +61,12 @@ static uint32_t exif_orientation(const uint8_t *block, size_t size) {
     return 0;
 }
 
+static bool lies_on_its_side(uint32_t orientation) {
+    return orientation >= 5 && orientation <= 8;
+}
+
 static void turn_upright(hd_picture *picture, uint32_t orientation) {
-    if (orientation >= 5 && orientation <= 8) {
+    if (lies_on_its_side(orientation)) {
         hd_picture stored = *picture;
         picture->height = stored.width;
         picture->width = stored.height;
@@ -88,12 +92,18 @@ static void cmyk_to_rgb(hd_picture *picture) {
     picture->channels = 3;
 }
 
-static hd_status read_picture(j_decompress_ptr decoder, hd_picture *picture, hd_error **err) {
+/* Gives the orientation. */
+static uint32_t read_header(j_decompress_ptr decoder) {
     jpeg_save_markers(decoder, EXIF_MARKER, 0xffff);
     jpeg_read_header(decoder, TRUE);
     uint32_t orientation = 0;
     for (jpeg_saved_marker_ptr marker = decoder->marker_list; marker && !orientation; marker = marker->next)
         orientation = exif_orientation(marker->data, marker->data_length);
+    return orientation;
+}
+
+static hd_status read_picture(j_decompress_ptr decoder, hd_picture *picture, hd_error **err) {
+    uint32_t orientation = read_header(decoder);
     int channels = decoder->num_components;
     if (channels != 1 && channels != 3 && channels != 4)
         return hd_fail(err, HD_E_UNSUPPORTED, "the JPEG has %d channels; save it as grey or RGB", channels);
@@ -123,18 +133,47 @@ static hd_status read_guarded(jpeg_job *job, const hd_buffer *bytes, hd_picture 
     return read_picture(&job->decoder, picture, err);
 }
 
+static void catch_errors(jpeg_job *job) {
+    job->decoder.err = jpeg_std_error(&job->errors);
+    job->decoder.client_data = job;
+    job->errors.error_exit = on_error;
+    job->errors.emit_message = on_message;
+}
+
+static bool measure_guarded(jpeg_job *job, FILE *stream, int64_t *height, int64_t *width) {
+    if (setjmp(job->escape))
+        return false;
+    jpeg_create_decompress(&job->decoder);
+    jpeg_stdio_src(&job->decoder, stream);
+    bool is_turned = lies_on_its_side(read_header(&job->decoder));
+    *height = is_turned ? job->decoder.image_width : job->decoder.image_height;
+    *width = is_turned ? job->decoder.image_height : job->decoder.image_width;
+    return true;
+}
+
+bool hd_jpeg_measure(FILE *stream, int64_t *height, int64_t *width) {
+    jpeg_job job = {0};
+    catch_errors(&job);
+    bool is_known = measure_guarded(&job, stream, height, width);
+    jpeg_destroy_decompress(&job.decoder);
+    return is_known;
+}
+
 hd_status hd_jpeg_decode(const hd_buffer *bytes, hd_picture *picture, hd_error **err) {
     jpeg_job job = {.progress.progress_monitor = on_progress};
-    job.decoder.err = jpeg_std_error(&job.errors);
-    job.decoder.client_data = &job;
-    job.errors.error_exit = on_error;
-    job.errors.emit_message = on_message;
+    catch_errors(&job);
     hd_status status = read_guarded(&job, bytes, picture, err);
     jpeg_destroy_decompress(&job.decoder);
     return status;
 }
 
 #else
+
+bool hd_jpeg_measure(FILE *stream, int64_t *height, int64_t *width) {
+    (void)stream;
+    *height = *width = 0;
+    return false;
+}
 
 hd_status hd_jpeg_decode(const hd_buffer *bytes, hd_picture *picture, hd_error **err) {
     (void)bytes, (void)picture;

@@ -1,5 +1,6 @@
 #include "tasks/detect/scenes.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,7 @@
 #include "base/paths.h"
 #include "base/random.h"
 #include "data/dataset.h"
+#include "formats/image/image.h"
 #include "tensor/tensor.h"
 
 enum { MOST_WARNINGS = 100 };
@@ -64,6 +66,17 @@ hd_status hd_add_class(hd_scenes *scenes, const char *name, int64_t id, hd_error
     return HD_OK;
 }
 
+/* Boxes lie elsewhere on an image that was resized, or that its EXIF turns where the annotator did not. */
+static void check_size(hd_scenes *scenes, const hd_scene *scene, const char *source) {
+    int64_t height, width;
+    if (hd_picture_measure(scene->path, &height, &width) &&
+        (width != scene->width || height != scene->height) && ++scenes->misfits == 1)
+        hd_warn(scenes->context,
+                "%s: it is about an image of %" PRId64 "x%" PRId64 ", but %s is %" PRId64 "x%" PRId64
+                "; if that was resized or turned, do the same to its boxes",
+                source, scene->width, scene->height, scene->path, width, height);
+}
+
 hd_status hd_add_scene(hd_scenes *scenes, hd_scene scene, const char *source, hd_error **err) {
     enum { LONGEST_SIDE = 1 << 20 };
     const char *fault = !hd_is_file(scene.path)                          ? "is missing"
@@ -79,6 +92,8 @@ hd_status hd_add_scene(hd_scenes *scenes, hd_scene scene, const char *source, hd
         HD_TRY(hd_picture_load(scene.path, &picture, err));
         scene.width = picture.width, scene.height = picture.height;
         hd_free(picture.memory);
+    } else {
+        check_size(scenes, &scene, source);
     }
     if (!HD_RESERVE(scenes->items, scenes->capacity, scenes->count + 1) ||
         !hd_names_set(&scenes->names, scene.name, (int64_t)scenes->count))
@@ -169,6 +184,9 @@ static hd_status fill(hd_scenes *scenes, const hd_scenes_options *options, hd_er
     if (scenes->skipped > MOST_WARNINGS)
         hd_warn(scenes->context, "%s: %zu more annotations are skipped", scenes->path,
                 scenes->skipped - MOST_WARNINGS);
+    if (scenes->misfits > 1)
+        hd_warn(scenes->context, "%s: %zu of its images lack the size that their annotations give",
+                scenes->path, scenes->misfits);
     if (scenes->count == 0)
         return hd_fail(err, HD_E_FORMAT, "%s: no annotated image is left to use", scenes->path);
     for (size_t i = 0; i < scenes->count; i++)

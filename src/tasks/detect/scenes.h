@@ -41,7 +41,7 @@ struct hd_scenes {
     size_t count, object_count, class_count;
 
     /* For the readers. */
-    size_t capacity, object_capacity, name_capacity, id_capacity, skipped;
+    size_t capacity, object_capacity, name_capacity, id_capacity, skipped, misfits;
     hd_names names;
     bool lacks_memory;
 };
