@@ -133,12 +133,30 @@ static void find_proposals(job *j) {
         remove(kept); /* they belong to the checkpoint that this run replaces */
 }
 
+/* Sets of other names may still share images, as trainval and val do. */
+static void warn_of_overlap(const hd_scenes *learnt, const hd_scenes *tested) {
+    json_t *paths = need(json_object());
+    for (size_t i = 0, count = describe_scenes(learnt).count; i < count; i++)
+        json_object_set_new_nocheck(paths, scene_at(learnt, i).path, json_null());
+    hd_scenes_info data = describe_scenes(tested);
+    size_t shared = 0;
+    for (size_t i = 0; i < data.count; i++)
+        shared += json_object_get(paths, scene_at(tested, i).path) != NULL;
+    json_decref(paths);
+    if (shared > 0)
+        warn("%zu of the %zu images of %s were trained on, so its scores are too good; hold some out "
+             "(--validation)",
+             shared, data.count, data.image_set);
+}
+
 static void test_result(const job *j, json_t *report) {
     bool tests = validation.real == 0 && !no_test.given && !fit_flags.steps.given;
     hd_scenes *others = tests ? find_scenes(j->detector, HD_PART_TEST) : NULL;
     bool is_apart = others &&
                     strcmp(describe_scenes(others).image_set, describe_scenes(j->scenes).image_set) != 0 &&
                     describe_scenes(others).object_count > 0;
+    if (is_apart)
+        warn_of_overlap(j->scenes, others);
     if (is_apart || validation.real > 0) {
         hd_scenes *scenes = others ? others : j->scenes;
         hd_results *results = detect_in_scenes(j->detector, scenes, others ? HD_PART_TEST : HD_PART_VALIDATION);

@@ -116,6 +116,14 @@ def test_ctrl_c_in_the_first_stage_loses_nothing():
     assert same_arrays("a.npz", "b.npz")
 
 
+def test_a_test_set_that_was_trained_on_draws_a_warning():
+    paint(3)
+    list_set("most", [0, 1])
+    line = ["detect", "train", "--data", "voc", *PLAIN, "--epochs", 1, "--no-plots"]
+    assert "were trained on" not in hardy(*line).stderr
+    assert "1 of the 2 images of test were trained on" in hardy(*line, "--image-set", "most").stderr
+
+
 def test_a_whole_detector_trains_from_a_proposal_network():
     paint(3)
     line = ["detect", "train", *QUICK, "--steps", 1]
