@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "formats/text/text.h"
+
 static bool is_digit(char c) {
     return c >= '0' && c <= '9';
 }
@@ -49,13 +51,6 @@ static bool take_digits(hd_tokens *t, uint32_t base, int least, int most, uint32
     return count >= least;
 }
 
-static void keep_utf8(hd_tokens *t, uint32_t code) {
-    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    keep(t, (char)(more ? (0xff80U >> more) | code >> (6 * more) : code));
-    while (more-- > 0)
-        keep(t, (char)(0x80 | ((code >> (6 * more)) & 0x3f)));
-}
-
 /* What follows a backslash. */
 static bool read_escape(hd_tokens *t) {
     static const char letters[] = "abfnrtv\\?'\"", meanings[] = "\a\b\f\n\r\t\v\\?'\"";
@@ -68,7 +63,7 @@ static bool read_escape(hd_tokens *t) {
         int digits = take(t) == 'u' ? 4 : 8;
         if (!take_digits(t, 16, digits, digits, &code) || code > 0x10ffff)
             return false;
-        keep_utf8(t, code);
+        hd_append_code_point(&t->text, code);
         return true;
     }
     bool hexadecimal = is_among(*t->at, "xX");

@@ -35,7 +35,7 @@ static encoding detect_encoding(const hd_buffer *bytes) {
     return is_utf8(bytes) ? UTF8 : WINDOWS_1252;
 }
 
-static void append_code_point(hd_buffer *text, uint32_t code) {
+void hd_append_code_point(hd_buffer *text, uint32_t code) {
     static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
     unsigned char bytes[4];
     size_t last = (size_t)(code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
@@ -53,7 +53,7 @@ static void convert_windows_1252(const hd_buffer *bytes, hd_buffer *text) {
                                            0x2dc,  0x2122, 0x161,  0x203a, 0x153,  0x9d,   0x17e,  0x178};
     for (size_t i = 0; i < bytes->size; i++) {
         unsigned char byte = (unsigned char)bytes->data[i];
-        append_code_point(text, byte >= 0x80 && byte < 0xa0 ? from_0x80[byte - 0x80] : byte);
+        hd_append_code_point(text, byte >= 0x80 && byte < 0xa0 ? from_0x80[byte - 0x80] : byte);
     }
 }
 
@@ -68,7 +68,7 @@ static bool convert_utf16(const hd_buffer *bytes, bool big, hd_buffer *text) {
             high = unit;
             continue;
         }
-        append_code_point(text, high ? 0x10000 + ((high & 0x3ff) << 10 | (unit & 0x3ff)) : unit);
+        hd_append_code_point(text, high ? 0x10000 + ((high & 0x3ff) << 10 | (unit & 0x3ff)) : unit);
         high = 0;
     }
     return high == 0 && bytes->size % 2 == 0;

@@ -17,6 +17,8 @@ hd_status hd_deflate(hd_buffer *bytes, bool gzip, hd_error **err);
  * NUL. Binary data is HD_E_FORMAT. */
 hd_status hd_decode_text(hd_buffer *bytes, hd_error **err);
 
+/* As UTF-8. */
+void hd_append_code_point(hd_buffer *text, uint32_t code);
 /* Takes off, in place, the quotes that a spreadsheet puts round a cell. */
 char *hd_unquote(char *cell);
 
