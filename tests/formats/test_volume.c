@@ -88,6 +88,22 @@ static void metaimage_is_read_as_people_write_it(void **state) {
     assert_pair(scratch_text("d.mha", PLAIN "ElementToIntensityFunctionOffset = -100\n" LOCAL), -3, -2);
 }
 
+static void a_mask_does_not_replace_its_scans_voxels(void **state) {
+    (void)state;
+    scratch_text("old.raw", "ab");
+    hd_volume *scan = load(scratch_text("renamed.mhd", PLAIN "ElementDataFile = old.raw\n")), *mask;
+    assert_ok(hd_volume_like(scan, HD_UINT8, &mask, ERR));
+    memset(hd_view_data(&mask->voxels->view), 0, 2);
+    assert_refused(hd_volume_save(mask, scratch_path("old.mhd"), ERR), HD_E_ARGUMENT, "would replace old.raw");
+    assert_pair(scratch_path("renamed.mhd"), 'a', 'b');
+    assert_ok(hd_volume_save(mask, scratch_path("own.mhd"), ERR));
+    hd_volume_release(scan);
+    scan = load(scratch_path("own.mhd"));
+    assert_ok(hd_volume_save(scan, scratch_path("own.mhd"), ERR));
+    hd_volume_release(scan);
+    hd_volume_release(mask);
+}
+
 static void metaimage_that_would_be_misread_is_refused(void **state) {
     (void)state;
     const char *const cases[][2] = {
@@ -188,6 +204,7 @@ static void damage_is_survived(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {TEST(every_type_and_format_comes_back),
                                        TEST(metaimage_is_read_as_people_write_it),
+                                       TEST(a_mask_does_not_replace_its_scans_voxels),
                                        TEST(metaimage_that_would_be_misread_is_refused),
                                        TEST(nifti_keeps_both_of_its_placements),
                                        TEST(axes_follow_the_anatomy),

@@ -4,12 +4,14 @@
 #include <math.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/paths.h"
 #include "formats/byte_order.h"
 #include "formats/text/paths.h"
 #include "formats/text/text.h"
@@ -160,14 +162,13 @@ static hd_status read_layout(const header *h, hd_volume *volume, hd_type *type, 
     return read_geometry(h, (int)rank, &volume->geometry, err);
 }
 
-static hd_status read_data_file(const char *header_path, const char *name, hd_buffer *data, hd_error **err) {
+static hd_status read_data_file(hd_volume *volume, const char *name, hd_buffer *data, hd_error **err) {
     if (strcasecmp(name, "LIST") == 0 || strncasecmp(name, "LIST ", 5) == 0 ||
         (strchr(name, '%') && strchr(name, ' ')))
         return hd_fail(err, HD_E_UNSUPPORTED, "its slices are in many files; save it with one data file");
-    const char *slash = *name == '/' ? NULL : strrchr(header_path, '/');
-    int folder = slash ? (int)(slash + 1 - header_path) : 0;
+    int folder = *name == '/' ? 0 : hd_folder_length(volume->name);
     hd_buffer path = {0}, decoded = {0};
-    hd_buffer_printf(&path, "%.*s%s", folder, header_path, name);
+    hd_buffer_printf(&path, "%.*s%s", folder, volume->name, name);
     hd_status status = HD_OK;
     if (!path.failed && access(path.data, F_OK) != 0) { /* the header may come from Windows */
         hd_buffer_printf(&decoded, "%s", name);
@@ -179,7 +180,7 @@ static hd_status read_data_file(const char *header_path, const char *name, hd_bu
     if (status == HD_OK)
         status = path.failed ? hd_fail_memory(err) : hd_file_read(path.data, data, err);
     hd_buffer_free(&decoded);
-    hd_buffer_free(&path);
+    volume->data_path = path.data;
     return hd_error_within(err, status, "its " LAST_KEY);
 }
 
@@ -209,7 +210,7 @@ static hd_status read_volume(const header *h, hd_buffer *bytes, size_t length, h
         return hd_fail(err, HD_E_UNSUPPORTED, "its voxels are text; save it with BinaryData = True");
     if (name && strcasecmp(name, "LOCAL") != 0) {
         hd_buffer_free(bytes);
-        HD_TRY(read_data_file(volume->name, name, bytes, err));
+        HD_TRY(read_data_file(volume, name, bytes, err));
         length = 0;
     }
     drop_front(bytes, skipped > 0 ? (size_t)skipped : length);
@@ -284,9 +285,20 @@ static void write_header(const hd_volume *volume, size_t compressed, const char 
     hd_buffer_printf(text, "ElementType = %s\n" LAST_KEY " = %s\n", element_types[row].name, data_name);
 }
 
+static bool is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
 static hd_status save_pair(const hd_volume *volume, const hd_buffer *data, const char *path,
                            const char *data_path, hd_buffer *text, hd_error **err) {
-    const char *slash = strrchr(data_path, '/'), *name = slash ? slash + 1 : data_path;
+    const char *name = hd_base_name(data_path);
+    /* A header that was renamed still names its old data file. */
+    if (volume->data_path && is_same_file(data_path, volume->data_path) && !is_same_file(path, volume->name))
+        return hd_fail(err, HD_E_ARGUMENT,
+                       "%s: this would replace %s, which holds the voxels of %s; choose another name", path,
+                       name, volume->name);
     if (strpbrk(name, "\r\n") || isblank((unsigned char)*name))
         return hd_fail(err, HD_E_ARGUMENT, "%s: a MetaImage header cannot hold this name; save it as .mha",
                        path);

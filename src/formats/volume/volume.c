@@ -31,6 +31,7 @@ void hd_volume_release(hd_volume *volume) {
         return;
     hd_tensor_release(volume->voxels);
     hd_free(volume->name);
+    hd_free(volume->data_path);
     hd_free(volume);
 }
 
@@ -157,6 +158,8 @@ hd_status hd_volume_create(const hd_tensor *voxels, const hd_geometry *geometry,
 hd_status hd_volume_like(const hd_volume *like, hd_dtype dtype, hd_volume **out, hd_error **err) {
     const int64_t *dims = like->voxels->view.type.dims;
     hd_status status = create(like->name, out, err);
+    if (status == HD_OK && like->data_path && !((*out)->data_path = hd_strdup(like->data_path)))
+        status = hd_fail_memory(err);
     if (status == HD_OK) {
         (*out)->geometry = like->geometry;
         (*out)->nifti = like->nifti;

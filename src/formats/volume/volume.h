@@ -15,6 +15,7 @@ typedef struct hd_nifti_placement {
 
 struct hd_volume {
     char *name;        /* for messages */
+    char *data_path;   /* of the file that a MetaImage header named, or NULL */
     hd_tensor *voxels; /* contiguous, on the host */
     hd_geometry geometry;
     hd_nifti_placement nifti;
@@ -27,7 +28,7 @@ static inline int64_t hd_volume_size(const hd_volume *volume, int axis) {
 
 /* "64x56x6", x first. */
 hd_type_string hd_volume_size_text(const hd_volume *volume);
-/* With the name and the geometry of `like`, and one channel of unset voxels. */
+/* With the names and the geometry of `like`, and one channel of unset voxels. */
 hd_status hd_volume_like(const hd_volume *like, hd_dtype dtype, hd_volume **out, hd_error **err);
 
 /* The voxels as channels x A x B x C, where A runs along the volume's axis order[0], backwards if reversed[0],
