@@ -82,6 +82,7 @@ static void labels_come_in_many_forms(void **state) {
     for (size_t i = 0; i < HD_COUNT(forms); i++)
         assert_labels(forms[i], "cat|big dog, hound|");
     assert_labels("20 km/h\n30 km/h\n", "20 km/h|30 km/h|");
+    assert_labels("1 star\n2 stars\n3 stars\n", "1 star|2 stars|3 stars|");
     assert_labels("[PAD]\n[CLS]\n", "[PAD]|[CLS]|");
     assert_labels("1 a\n3 b\n", "0|a|2|b|");
 }

@@ -83,7 +83,7 @@ static bool look_like_indices(double least, double most, size_t count) {
 }
 
 static bool lines_are_indexed(char *const *lines, size_t count) {
-    size_t least = SIZE_MAX, most = 0;
+    size_t least = SIZE_MAX, most = 0, alike = 0;
     for (size_t i = 0; i < count; i++) {
         if (!after_index(lines[i]))
             return false;
@@ -91,7 +91,10 @@ static bool lines_are_indexed(char *const *lines, size_t count) {
         least = index < least ? index : least;
         most = index > most ? index : most;
     }
-    return look_like_indices((double)least, (double)most, count);
+    /* In "1 star", "2 stars" and "3 stars", only the numbers tell the classes apart. */
+    for (size_t i = 0; i < count; i++)
+        alike += strcmp(after_index(lines[i]), after_index(lines[count - 1])) == 0;
+    return look_like_indices((double)least, (double)most, count) && (alike < 2 || 2 * alike <= count);
 }
 
 /* Writes a spreadsheet's two columns, without its titles, as lines "12 name". Other text is HD_E_FORMAT. */
