@@ -89,3 +89,11 @@ def test_names_are_left_out_and_stray_classes_shown() -> None:
     assert "'name' holds text" in hardy("train", perceptron(2), "--data", "t.csv", "--steps", 1).stderr
     Path("t.csv").write_text(rows + "Cy,1,1,1,1,yes.\n")
     assert "'no', 'yes', 'yes.'" in refusal("train", perceptron(2), "--data", "t.csv")
+
+
+def test_a_column_of_text_may_hold_another_separator() -> None:
+    for cell in ("x;y", '"x; y"', "x|y"):
+        Path("t.csv").write_text(f"a,b,tags\n1,2,{cell}\n3,4,{cell}\n5,6,{cell}\n")
+        assert_array_equal(
+            predictions(network("n.json", [2], "relu"), "--input", "t.csv"), [[1, 2], [3, 4], [5, 6]]
+        )

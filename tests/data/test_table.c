@@ -70,6 +70,7 @@ static void bad_cells_are_named(void **state) {
         {"a,b,c\n1,2,0\n1,2,1\n1,2,l\n", "line 4, column 3 ('c'): 'l'"},
         {"a,b,c\n1,2,0\n1,2,3,1\n1,2,1\n", "line 3 has 4 cells"},
         {"a,b,c\n\"1,234\",2,0\n", "'1,234' is ambiguous"},
+        {"a,b,c\n1,2,\"cat\n3,4,\"dog\"\n", "line 2, column 3: a quote is never closed"},
         {"a,b,c\n1,2,0\n1,2,\"cat\n", "line 3, column 3: a quote is never closed"},
         {"a,price\n1,$5\n2,$7\n", "line 2, column 2 ('price'): '$5' is not a number"},
         {"a,b,c\n", "no rows of numbers"},

@@ -59,7 +59,10 @@ static hd_status read_row(hd_csv *csv, hd_error **err) {
     for (size_t column = 0;; column++, at++) {
         size_t start = csv->cells.size;
         at = skip_blanks(at, csv->separator);
-        if (*at == '"' && !(at = read_quoted(csv, at)))
+        int64_t line = csv->next.line;
+        /* A stray quote would take in the rows up to the next cell that opens one. */
+        if (*at == '"' && (!(at = read_quoted(csv, at)) || (csv->next.line > line && !strchr(ends, *at) &&
+                                                            !strchr(ends, *skip_blanks(at, csv->separator)))))
             return hd_fail(err, HD_E_FORMAT, "line %" PRId64 ", column %zu: a quote is never closed; close it",
                            csv->line, column + 1);
         size_t length = strcspn(at, ends);
@@ -162,7 +165,22 @@ hd_status hd_csv_usual_width(hd_csv *csv, size_t *width, size_t *rows, hd_error 
     return status == HD_E_MEMORY ? hd_fail_memory(err) : HD_OK; /* the real reading reports an open quote */
 }
 
-/* Commas and spaces also occur inside cells, so they must split clearly more rows alike to be chosen. */
+/* Whether the next few dozen rows have one. Does not move. */
+static hd_status look_for_number(hd_csv *csv, bool *found, hd_error **err) {
+    hd_csv_place start = csv->next;
+    hd_status status = HD_OK;
+    double value;
+    *found = false;
+    for (int row = 0; row < SAMPLE_ROWS && !*found && (status = hd_csv_next(csv, NULL)) == HD_OK; row++)
+        for (size_t column = 0; column < csv->count; column++)
+            *found |= hd_csv_number(hd_csv_cell(csv, column), '.', &value) ||
+                      hd_csv_number(hd_csv_cell(csv, column), ',', &value);
+    csv->next = start;
+    return status == HD_E_MEMORY ? hd_fail_memory(err) : HD_OK;
+}
+
+/* Commas and spaces also occur inside cells, so they must split clearly more rows alike to be chosen. One more
+ * row, the header, is enough if they alone bring out numbers. */
 static hd_status find_separator(hd_csv *csv, hd_error **err) {
     const char *at = csv->next.text;
     if (strncasecmp(at, "sep=", 4) == 0 && at[4] && at[4] != '\n' && at[5] == '\n') { /* Excel's hint */
@@ -171,11 +189,15 @@ static hd_status find_separator(hd_csv *csv, hd_error **err) {
     }
     char best = ',';
     size_t best_rows = 0;
+    bool best_has_number = false;
     for (const char *candidate = "\t;|, "; *candidate; candidate++) {
         size_t width, rows;
         csv->separator = *candidate;
         HD_TRY(hd_csv_usual_width(csv, &width, &rows, err));
-        if (2 * rows > 3 * best_rows) {
+        bool has_number;
+        HD_TRY(look_for_number(csv, &has_number, err));
+        if (2 * rows > 3 * best_rows || (rows > best_rows && has_number && !best_has_number)) {
+            best_has_number = has_number;
             best = *candidate;
             best_rows = rows;
         }
