@@ -150,8 +150,11 @@ class Variable(_native.Variable):
             return
         if isinstance(self, Parameter) and not self._has_data:
             self.initialize(var.shape)
+        self._add_to_grad(var.grad_var)
+
+    def _add_to_grad(self, gradient: Any) -> None:
         own = self.grad_var
-        self.grad_var = _native.apply("Copy", var.grad_var) if own is None else own + var.grad_var
+        self.grad_var = _native.apply("Copy", gradient) if own is None else own + gradient
 
     def reshape(self, *shape: Any) -> Variable:
         """The same elements in another shape."""
@@ -358,6 +361,11 @@ def backward(
     if len(seeds) != len(outputs):
         raise ValueError(f"backward: there are {len(outputs)} outputs, but {len(seeds)} gradients")
     for y, seed in zip(outputs, seeds):
-        if seed is not None and y.creator is not None:
+        if seed is None:
+            continue
+        if y.creator is not None:
             y.grad_var = as_variable(seed)
             y.backward(enable_double_backprop=enable_double_backprop)
+        elif grad_outputs is not None:
+            with using_config("enable_backprop", enable_double_backprop):
+                y._add_to_grad(seed)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hardy.configuration import using_config
+from hardy.configuration import config, using_config
 from hardy.function import force_backprop_mode, no_backprop_mode
 from hardy.function_node import Arrays, FunctionNode, Variables
 from hardy.functions._common import Operand
@@ -30,6 +30,8 @@ class _Forget(FunctionNode):
             return tuple(y.data for y in self._outputs([Variable(x) for x in inputs[:-1]]))
 
     def backward(self, target_input_indexes: tuple[int, ...], grad_outputs: Variables) -> Any:
+        if config.enable_backprop:
+            raise RuntimeError("forget cannot be differentiated twice; call the function itself")
         xs = [Variable(x.data) for x in self.get_retained_inputs()]
         with force_backprop_mode(), using_config("in_recomputing", True):
             ys = self._outputs(xs)

@@ -1,0 +1,31 @@
+"""Functions at the edges that the programs do not reach."""
+
+import math
+
+import numpy as np
+import pytest
+
+import hardy
+from hardy import Variable
+from hardy import functions as F
+
+X = np.array([-1, 0, 1, 2], np.float32)
+
+
+def test_an_input_that_forget_hands_on_gets_its_gradient():
+    x = Variable(X)
+    same, doubled = F.forget(lambda a: (F.dropout(a, train=False), a * 2), x)
+    F.sum(same + doubled).backward()
+    assert x.grad.tolist() == [3] * 4
+
+
+def test_backward_adds_the_gradient_that_a_leaf_is_given():
+    x = Variable(X)
+    hardy.backward([x * 3, x], [Variable(X), Variable(X + 1)])
+    np.testing.assert_array_equal(x.grad, 4 * X + 1)
+
+
+def test_forget_refuses_a_second_derivative():
+    x = Variable(X)
+    with pytest.raises(RuntimeError, match="twice"):
+        hardy.grad([F.sum(F.forget(F.square, x))], [x], enable_double_backprop=True)
