@@ -25,8 +25,10 @@ class Model(Link):
     """What `load` gives. Call it with its inputs, in order or by name; several outputs come as a tuple.
 
     Its parameters and statistics are attributes under the file's names, with `.` for `/`. Without gradients
-    and in test mode it runs fused and planned.
+    and in test mode it runs fused and planned, unless a parameter has been given an array with other values.
     """
+
+    _is_lent = True  # whether parameters have stood on the model's tensors, so that a script may hold those
 
     def __init__(self, model: _native.Model) -> None:
         super().__init__()
@@ -53,14 +55,20 @@ class Model(Link):
             name: _native.statistic(x) if self._model.is_statistic(name) else x for name, x in given.items()
         }
 
-    def _write_back(self) -> None:
-        """Brings the model's tensors up to date with the attributes that are not those very tensors."""
+    def _write_back(self) -> list[tuple[Variable, Any]]:
+        """Brings the model's tensors up to date, but for the lent ones. Gives those, with their new values."""
+        left = []
         for name, own in self._model.parameters():
             value = getattr(self, self._attributes[name])
             if isinstance(value, Variable) and value._stands_on(own):
                 continue
-            if not np.array_equal(_native.compute("Copy", own), as_array(value)):
+            if np.array_equal(_native.compute("Copy", own), as_array(value)):
+                continue
+            if self._is_lent and own.requires_grad:
+                left.append((own, value))
+            else:
                 _native.apply_into("Copy", (own,), value)
+        return left
 
     def forward(self, *inputs: Any, outputs: Sequence[str] | None = None, **named: Any) -> Any:
         """`outputs` names other values to give, inner ones too."""
@@ -71,18 +79,20 @@ class Model(Link):
             if name in given and dtype and not isinstance(given[name], Variable):
                 given[name] = np.asarray(given[name]).astype(dtype, casting="same_kind", copy=False)
         wanted = self.outputs if outputs is None else tuple(outputs)
-        if config.train or config.enable_backprop:
+        if config.train or config.enable_backprop or self._write_back():
             given.update(self._given())
             results = self._model.apply(tuple(given), tuple(given.values()), wanted)
         else:
-            self._write_back()
             results = self._model.run(tuple(map(given.get, self.inputs)), wanted)
         return results[0] if len(results) == 1 else results
 
     def save(self, path: File) -> None:
         """Writes it as .onnx, its weights as .npz, or those of a Caffe net as .caffemodel."""
-        self._write_back()
-        self._model.save(path)
+        with contextlib.ExitStack() as undoing:
+            for own, value in self._write_back():
+                undoing.callback(_native.apply_into, "Copy", (own,), _native.compute("Copy", own))
+                _native.apply_into("Copy", (own,), value)
+            self._model.save(path)
 
     def __copy__(self) -> Model:
         twin = Model.__new__(type(self))
@@ -97,7 +107,8 @@ class Model(Link):
     def __setstate__(self, state: dict[str, Any]) -> None:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "model.onnx").write_bytes(state["_model"])
-            vars(self).update(state, _model=_native.load_model(Path(folder, "model.onnx"), 0, True))
+            model = _native.load_model(Path(folder, "model.onnx"), 0, True)
+        vars(self).update(state, _model=model, _is_lent=False)
 
 
 def load(path: File, weights: File | None = None, seed: int = 0) -> Model:

@@ -139,3 +139,16 @@ def test_caffe_function_refuses_another_file(tmp_path):
     (tmp_path / "net.prototxt").write_text('name: "net"\nlayer { name: "conv" }')
     with pytest.raises(ValueError, match=r"net\.prototxt: .*takes a \.caffemodel"):
         L.caffe.CaffeFunction(tmp_path / "net.prototxt")
+
+
+def test_weights_that_are_swapped_out_keep_their_values(tmp_path):
+    x, first = normal(2, 3), L.Linear(3, 2, nobias=True)
+    hardy.export_onnx(first, x, tmp_path / "model.onnx")
+    model, want = hardy.load(tmp_path / "model.onnx"), first(x).data
+    own = model.W.data
+    model.W.data = own * 2
+    np.testing.assert_allclose(in_test_mode(model, x), want * 2, rtol=1e-5)
+    model.save(tmp_path / "doubled.onnx")
+    np.testing.assert_allclose(in_test_mode(hardy.load(tmp_path / "doubled.onnx"), x), want * 2, rtol=1e-5)
+    model.W.data = own
+    np.testing.assert_allclose(in_test_mode(model, x), want, rtol=1e-5)
