@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import copyreg
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
@@ -242,7 +243,9 @@ class Variable(_native.Variable):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy or a pickle has the data and the gradient, but no history."""
-        attributes = {name: value for name, value in vars(self).items() if name != "_function"}
+        attributes = {
+            name: value for name, value in vars(self).items() if name not in ("_function", "_sharers")
+        }
         state = self.data, self.grad, self.requires_grad, self._is_weight, self._volatility, attributes
         return copyreg.__newobj__, (type(self),), state  # type: ignore[attr-defined]
 
@@ -264,6 +267,7 @@ class Variable(_native.Variable):
 
 _native.set_result_class(Variable)
 VariableNode = Variable
+_DATA = vars(_native.Variable)["data"]
 
 
 def _spread(arguments: tuple[Any, ...]) -> Any:
@@ -282,6 +286,16 @@ class Parameter(Variable):
     initializer: Any = None
     update_rule: Any = None
     _first_gradient: float | None = np.nan
+    _sharers: weakref.WeakValueDictionary[int, Parameter] | None = None  # it and its copies, by id
+
+    def _set_data(self, array: Any) -> None:
+        for parameter in list(self._sharers.values()) if self._sharers else (self,):
+            _DATA.__set__(parameter, array)
+
+    data: Any = property(
+        _DATA.__get__, _set_data, doc="Its elements. Copies that share them follow a new array."
+    )
+    array: Any = data
 
     def __init__(self, initializer: Any = None, shape: Shape = None, name: str | None = None) -> None:
         self.requires_grad = self._is_weight = True
@@ -293,8 +307,6 @@ class Parameter(Variable):
         self.initializer = hardy.initializers._get_initializer(initializer)
         if shape is not None:
             self.initialize(shape)
-            if isinstance(initializer, np.ndarray):
-                self.initializer = None  # which would hold a second copy of the weights
 
     @property
     def is_initialized(self) -> bool:
@@ -337,7 +349,15 @@ class Parameter(Variable):
         """Another parameter over the same array, with no gradient."""
         shared = copy.copy(self)
         shared.grad = None
+        shared._sharers = self._sharers = self._sharers or weakref.WeakValueDictionary({id(self): self})
+        shared._sharers[id(shared)] = shared
         return shared
+
+    def to_device(self, device: Any) -> None:
+        """One that moves shares its array with its copies no longer."""
+        if self._sharers and self._is_on_gpu != (hardy.backend.get_device(device).xp is not np):
+            del self._sharers[id(self)], self._sharers
+        super().to_device(device)
 
 
 def as_variable(obj: Any) -> Variable:

@@ -141,3 +141,23 @@ def test_python_2_gets_a_pointer(tmp_path, text, is_old):
     run = run_script(tmp_path, text)
     assert run.returncode == 1 and "script.py" in run.stderr and "runpy" not in run.stderr
     assert ("looks like Python 2" in run.stderr) == is_old
+
+
+def test_a_shared_copy_follows_the_arrays_that_come_later():
+    link = L.Linear(None, 2)
+    twin, moved = link.copy(), link.copy()
+    twin(X)
+    assert link.W.data is twin.W.data
+    link.W.array = link.W.array + 1
+    assert link.W.data is twin.W.data
+    apart = pickle.loads(pickle.dumps(twin))
+    moved.to_gpu()
+    apart.W.data = np.zeros((2, 3), np.float32)
+    twin.W.data = np.ones((2, 3), np.float32)
+    assert (link.W.data == 1).all() and not (moved.W.data == 1).any() and not apart.W.data.any()
+
+
+def test_a_fresh_copy_starts_from_the_given_bias():
+    link = L.Linear(2, 2, initial_bias=np.array([1, 2], np.float32))
+    link.b.data += 1
+    assert link.copy("init").b.data.tolist() == [1, 2]
