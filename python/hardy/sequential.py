@@ -34,10 +34,15 @@ class Sequential(ChainList):
         for layer in layers:
             if not callable(layer):
                 raise ValueError(f"a Sequential's layers must be callable, and a {type(layer).__name__} is not")
-        links = [child for child in self._children if any(child is layer for layer in layers)]
-        for at, layer in enumerate(layers):
-            if isinstance(layer, Link) and not any(layer is link for link in links):
-                links.insert(_place_of(layers[:at]), layer)
+        # A link that comes twice has two numbers.
+        new = [(at, layer) for at, layer in enumerate(layers) if isinstance(layer, Link)]
+        links = []
+        for child in self._children:
+            found = next((i for i, (_, layer) in enumerate(new) if layer is child), None)
+            if found is not None:
+                links.append(new.pop(found)[1])
+        for at, layer in new:
+            links.insert(_place_of(layers[:at]), layer)
         super()._keep(links)
         self._layers = layers
 
@@ -98,8 +103,10 @@ class Sequential(ChainList):
 
     def _share(self) -> Any:
         twin = super()._share()
-        copies = {id(child): shared for child, shared in zip(self._children, twin._children)}
-        twin._layers = [copies[id(layer)] if id(layer) in copies else copy.copy(layer) for layer in self]
+        copies: dict[int, list[Link]] = {}
+        for child, shared in zip(self._children, twin._children):
+            copies.setdefault(id(child), []).append(shared)
+        twin._layers = [copies[id(layer)].pop(0) if id(layer) in copies else copy.copy(layer) for layer in self]
         return twin
 
     def __str__(self) -> str:

@@ -161,3 +161,10 @@ def test_a_fresh_copy_starts_from_the_given_bias():
     link = L.Linear(2, 2, initial_bias=np.array([1, 2], np.float32))
     link.b.data += 1
     assert link.copy("init").b.data.tolist() == [1, 2]
+
+
+def test_a_link_that_comes_twice_in_a_sequential_has_two_numbers():
+    first, second, twice = (L.Linear(1, size) for size in (1, 2, 3))
+    model = hardy.Sequential(first, second, twice, F.relu, twice)
+    for each in model, model.copy():
+        assert [link.out_size for link in each.children()] == [1, 3, 3, 2]
