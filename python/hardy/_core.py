@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from hardy import _imports, _native
+from hardy import _imports
 from hardy._errors import InvalidType, lack
-from hardy._native import apply, apply_into, apply_many, compute, set_observer, statistic
+from hardy._native import apply, apply_into, apply_many, compute, statistic
 from hardy.variable import Variable, as_array, as_variable
 
 __all__ = [
@@ -21,21 +21,25 @@ __all__ = [
     "apply",
     "apply_into",
     "apply_many",
-    "apply_random",
     "as_array",
     "as_variable",
+    "cast",
     "compute",
     "missing",
-    "set_observer",
     "statistic",
     "update",
+    "widened",
 ]
 
 
-def apply_random(op: str, /, *inputs: Any, **attributes: Any) -> Variable:
-    """`apply` for an operator that draws numbers, so that `numpy.random.seed` fixes them."""
-    _native.seed(int(np.random.random_sample() * 2**53))
-    return apply(op, *inputs, **attributes)
+def cast(x: Any, typ: Any) -> Variable:
+    """Converts to another element type."""
+    return as_variable(x) if x.dtype == typ else apply("Cast", x, to=np.dtype(typ))
+
+
+def widened(x: Any) -> Variable:
+    """In float32 if it is float16, whose range is too small for sums and squares."""
+    return cast(x, np.float32) if x.dtype == np.float16 else as_variable(x)
 
 
 def update(

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from hardy._core import compute
+from hardy._core import apply, apply_into, compute
 from hardy._errors import lack
 from hardy.function import no_backprop_mode
 from hardy.link import Link
@@ -94,6 +94,9 @@ class _Hooked:
 class UpdateRule(_Hooked):
     """Updates one parameter. A subclass overrides `init_state` and `update_core`, or `update_core_cpu`."""
 
+    _widens = False
+    _wide: Variable | None = None  # the float32 copy of a float16 parameter
+
     def __init__(self, parent_hyperparam: Hyperparameter | None = None) -> None:
         self._forget_hooks()
         self._state: Any = None
@@ -116,6 +119,19 @@ class UpdateRule(_Hooked):
         self.t += 1
         if not param._has_data:
             return
+        if not (self._widens and param.dtype == np.float16):
+            self._step(param)
+            return
+        with no_backprop_mode():
+            if self._wide is None or self._wide._is_on_gpu != param._is_on_gpu:
+                self._wide = apply("Cast", param, to=np.float32)
+            self._wide.grad_var = (
+                None if param.grad_var is None else apply("Cast", param.grad_var, to=np.float32)
+            )
+            self._step(self._wide)
+        apply_into("Cast", (param,), self._wide, to=np.float16)
+
+    def _step(self, param: Variable) -> None:
         if self._state is None:
             self._state = {}
             self.init_state(param)
@@ -135,7 +151,8 @@ class UpdateRule(_Hooked):
         raise NotImplementedError(f"{type(self).__name__} has no update_core_cpu method")
 
     def use_fp32_update(self, flag: bool = True) -> None:
-        """Does nothing."""
+        """Makes it step a float32 copy of a float16 parameter, so that small steps add up."""
+        self._widens = flag
 
     def serialize(self, serializer: Any) -> None:
         """Saves or loads its count of steps and its state."""
@@ -241,6 +258,7 @@ class GradientMethod(Optimizer):
     """
 
     _clears = True
+    _widens = False
 
     def __init__(self) -> None:
         self.hyperparam = Hyperparameter()
@@ -250,6 +268,8 @@ class GradientMethod(Optimizer):
         Optimizer.setup(self, link)
         for param in link.params():
             param.update_rule = self.create_update_rule()  # type: ignore[attr-defined]
+            if self._widens:  # type: ignore[attr-defined]
+                param.update_rule.use_fp32_update()
         return self
 
     def create_update_rule(self) -> UpdateRule:
@@ -289,7 +309,10 @@ class GradientMethod(Optimizer):
         self._clears = use
 
     def use_fp32_update(self, flag: bool = True) -> None:
-        """Does nothing."""
+        """Calls that of each rule, now and at `setup`."""
+        self._widens = flag
+        for rule in self.target._rules() if self.target is not None else ():
+            rule.use_fp32_update(flag)
 
 
 class _RuleOfVersion1(UpdateRule):

@@ -29,3 +29,9 @@ def test_forget_refuses_a_second_derivative():
     x = Variable(X)
     with pytest.raises(RuntimeError, match="twice"):
         hardy.grad([F.sum(F.forget(F.square, x))], [x], enable_double_backprop=True)
+
+
+def test_a_mean_loss_in_float16_may_have_many_terms():
+    x, t = np.zeros((100_000, 2), np.float16), np.zeros((100_000, 2), np.int32)
+    for loss in F.softmax_cross_entropy(x, t[:, 0], normalize=False), F.sigmoid_cross_entropy(x, t):
+        assert loss.dtype == np.float16 and loss.item() == pytest.approx(math.log(2), 1e-3)

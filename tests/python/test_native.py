@@ -12,7 +12,7 @@ import pytest
 
 import hardy
 from hardy import Parameter, Variable
-from hardy._core import InvalidType, apply, apply_into, apply_many, apply_random, compute, statistic, update
+from hardy._core import InvalidType, apply, apply_into, apply_many, compute, statistic, update
 
 
 def normal(*shape, seed=0):
@@ -152,11 +152,11 @@ def test_modes():
         thread.join()
         assert seen[0] is not None
     with hardy.using_config("train", False, hardy.global_config):
-        assert apply_random("Dropout", x, 0.5).data.all()
+        assert apply("Dropout", x, 0.5).data.all()
     masks = []
     for _ in range(2):
-        np.random.seed(1)
-        masks.append(apply_random("Dropout", x, 0.5).data == 0)
+        hardy._native.seed(1)
+        masks.append(apply("Dropout", x, 0.5).data == 0)
     assert masks[0].any() and (masks[0] == masks[1]).all()
 
 

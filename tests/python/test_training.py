@@ -137,3 +137,22 @@ def test_mnist_is_downloaded_once(tmp_path, monkeypatch):
             server.shutdown()
     assert (x.shape, t, t.dtype, pictures.shape, len(asked)) == ((784,), 51, np.int32, (2, 3, 28, 28), 4)
     np.testing.assert_allclose(x, 0.2)
+
+
+def stepped(optimizer, dtype, gradient):
+    link = L.Parameter(np.ones(len(gradient), dtype))
+    optimizer.setup(link)
+    for _ in range(20):
+        link.W.grad = np.array(gradient, np.float16).astype(dtype)
+        optimizer.update()
+    return link.W.data
+
+
+@pytest.mark.parametrize("name", ["SGD", "MomentumSGD", "Adam", "AMSGrad", "AdaGrad", "RMSprop", "SMORMS3"])
+def test_float16_parameters_step_in_float32(name):
+    kind, gradient = getattr(hardy.optimizers, name), [0, 1e-2, 1e-4]
+    assert np.isfinite(stepped(kind(), np.float16, gradient)).all()
+    optimizer = kind()
+    optimizer.use_fp32_update()
+    want = stepped(kind(), np.float32, gradient).astype(np.float16)
+    np.testing.assert_array_equal(stepped(optimizer, np.float16, gradient), want)

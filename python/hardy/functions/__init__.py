@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
-from hardy._core import missing
+from hardy._core import cast, missing
 from hardy.functions import _objects
 from hardy.functions._activation import (
     clipped_relu,
@@ -28,7 +28,6 @@ from hardy.functions._activation import (
 from hardy.functions._array import (
     broadcast,
     broadcast_to,
-    cast,
     concat,
     copy,
     depth2space,

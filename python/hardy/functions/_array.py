@@ -130,11 +130,6 @@ def repeat(x: Operand, repeats: Sizes, axis: int | None = None) -> Variable:
     return apply("Repeat", flatten(x) if axis is None else x, integers(repeats), axis=axis or 0)
 
 
-def cast(x: Operand, typ: Any) -> Variable:
-    """Converts to another element type."""
-    return as_variable(x) if x.dtype == typ else apply("Cast", x, to=np.dtype(typ))
-
-
 def copy(x: Operand, dst: object) -> Variable:
     """A copy through which gradients pass. All devices share one memory."""
     return apply("Copy", x)

@@ -8,7 +8,7 @@ from typing import Any, Callable
 
 import numpy as np
 
-from hardy._core import apply
+from hardy._core import apply, cast, widened
 from hardy.functions._array import stack
 from hardy.functions._common import (
     Array,
@@ -35,7 +35,7 @@ def _folded(terms: Variable, reduce: str, *choices: str) -> Variable:
 
 def _over(terms: Variable, count: int, reduce: str) -> Variable:
     check_choice("reduce", reduce, "mean", "no")
-    return terms if reduce == "no" else reduced("ReduceSum", terms) / max(count, 1)
+    return terms if reduce == "no" else cast(reduced("ReduceSum", widened(terms)) / max(count, 1), terms.dtype)
 
 
 def softmax_cross_entropy(

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from hardy._core import apply_into, as_variable
+from hardy._core import apply_into, cast, widened
 from hardy.backends.cuda import to_cpu
 from hardy.optimizer import GradientMethod, Hyperparameter, HyperparameterProxy, UpdateRule
 from hardy.optimizers._resident import ResidentState
@@ -37,12 +37,11 @@ class Rule(UpdateRule):
 
     def update_core(self, param: Variable) -> None:
         old = self._operands(param)
-        change, new = self.step(
-            self.hyperparam, param, param.grad_var, **{name: as_variable(x) for name, x in old.items()}
-        )
+        p, g = widened(param), widened(param.grad_var)  # in float16, eps is 0
+        change, new = self.step(self.hyperparam, p, g, **{name: widened(x) for name, x in old.items()})
         for name, value in new.items():
-            apply_into("Copy", (old[name],), value)
-        apply_into("Sub", (param,), param, change)
+            apply_into("Copy", (old[name],), cast(value, old[name].dtype))
+        apply_into("Sub", (param,), param, cast(change, param.dtype))
 
     step: (
         Any  # from the settings, the parameter, its gradient and the state: what to subtract, and the new state
