@@ -35,3 +35,12 @@ def test_a_mean_loss_in_float16_may_have_many_terms():
     x, t = np.zeros((100_000, 2), np.float16), np.zeros((100_000, 2), np.int32)
     for loss in F.softmax_cross_entropy(x, t[:, 0], normalize=False), F.sigmoid_cross_entropy(x, t):
         assert loss.dtype == np.float16 and loss.item() == pytest.approx(math.log(2), 1e-3)
+
+
+@pytest.mark.parametrize("dtype, rtol", [(np.float32, 2e-5), (np.float64, 1e-12)])
+def test_erfc_keeps_its_digits_in_the_tail(dtype, rtol):
+    x = Variable(np.array([-3, 0, 1.5, 2, 2.0625, 4, 6, 9, np.inf], dtype))
+    y = F.erfc(x)
+    F.sum(y).backward()
+    np.testing.assert_allclose(y.data, [math.erfc(each) for each in x.data], rtol)
+    np.testing.assert_allclose(x.grad, -2 / math.sqrt(math.pi) * np.exp(-(x.data**2)), rtol)

@@ -130,8 +130,12 @@ def square(x: Operand) -> Variable:
 
 
 def erfc(x: Operand) -> Variable:
-    """1 - erf(x)."""
-    return 1 - apply("Erf", x)
+    """1 - erf(x). From 2 on, where that difference loses its digits, it is Laplace's continued fraction."""
+    z = fraction = apply("Clip", x, 2.0, 30.0)
+    for k in range(56 if x.dtype.itemsize > 4 else 16, 0, -1):
+        fraction = z + k / 2 / fraction
+    tail = apply("Exp", -z * z) / (fraction * math.sqrt(math.pi))
+    return apply("Where", apply("Greater", x, 2.0), tail, 1 - apply("Erf", x))
 
 
 def ndtr(x: Operand) -> Variable:
