@@ -44,3 +44,12 @@ def test_erfc_keeps_its_digits_in_the_tail(dtype, rtol):
     F.sum(y).backward()
     np.testing.assert_allclose(y.data, [math.erfc(each) for each in x.data], rtol)
     np.testing.assert_allclose(x.grad, -2 / math.sqrt(math.pi) * np.exp(-(x.data**2)), rtol)
+
+
+def test_rare_arguments_mean_what_they_do_in_chainer():
+    x = np.zeros((1, 2), np.float32)
+    loss = F.softmax_cross_entropy(x, np.array([1], np.int32), ignore_label=None)
+    assert loss.item() == pytest.approx(math.log(2))
+    assert F.squeeze(x, ()).shape == (1, 2)
+    with pytest.raises(ValueError, match="pad_value"):
+        F.average_pooling_nd(x[None], 2, pad=1, pad_value=1)

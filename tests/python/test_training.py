@@ -156,3 +156,8 @@ def test_float16_parameters_step_in_float32(name):
     optimizer.use_fp32_update()
     want = stepped(kind(), np.float32, gradient).astype(np.float16)
     np.testing.assert_array_equal(stepped(optimizer, np.float16, gradient), want)
+
+
+def test_a_list_indexes_each_part_of_a_dict_dataset():
+    data = datasets.DictDataset(x=np.arange(4))
+    assert data[[0, 2]]["x"].tolist() == [0, 2] and data[1:3] == [{"x": 1}, {"x": 2}]

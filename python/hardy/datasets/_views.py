@@ -40,8 +40,9 @@ class DictDataset(DatasetMixin):
     def __len__(self) -> int:
         return self._length
 
-    def get_example(self, i: int) -> Any:
-        return {key: part[i] for key, part in self._datasets.items()}
+    def __getitem__(self, index: Any) -> Any:
+        parts = {key: part[index] for key, part in self._datasets.items()}
+        return [dict(zip(parts, each)) for each in zip(*parts.values())] if isinstance(index, slice) else parts
 
 
 class TransformDataset(DatasetMixin):

@@ -43,7 +43,9 @@ def expand_dims(x: Operand, axis: int) -> Variable:
 
 def squeeze(x: Operand, axis: Axes = None) -> Variable:
     """Removes the given axes of size 1, or all."""
-    return apply("Squeeze", x) if axis is None else apply("Squeeze", x, integers(axis))
+    if axis is None:
+        return apply("Squeeze", x)
+    return apply("Squeeze", x, integers(axis)) if integers(axis) else apply("Identity", x)
 
 
 def transpose(x: Operand, axes: Sequence[int] | None = None) -> Variable:

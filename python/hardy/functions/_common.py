@@ -59,8 +59,8 @@ def per_axis(sizes: Sizes, rank: int) -> tuple[int, ...]:
     return listed
 
 
-def positive_axis(function: str, axis: int, x: Operand, added: int = 0) -> int:
-    rank = x.ndim + added
+def positive_axis(function: str, axis: int, x: Operand) -> int:
+    rank = x.ndim
     if not -rank <= axis < rank:
         raise refusal(function, f"an input that has axis {axis}", x)
     return int(axis) % rank

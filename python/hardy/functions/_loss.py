@@ -44,7 +44,7 @@ def softmax_cross_entropy(
     normalize: bool = True,
     cache_score: bool = True,
     class_weight: Array | None = None,
-    ignore_label: int = -1,
+    ignore_label: int | None = -1,
     reduce: str = "mean",
     enable_double_backprop: bool = False,
     soft_target_loss: str = "cross-entropy",
@@ -60,7 +60,7 @@ def softmax_cross_entropy(
         return _over(terms, terms.size if normalize else x.shape[0], reduce)
     labels = labels_of("softmax_cross_entropy", t)
     count = int(np.count_nonzero(labels != ignore_label)) if normalize else x.shape[0]
-    ignored = int(ignore_label)
+    ignored = None if ignore_label is None else int(ignore_label)
     if reduce == "mean" and normalize and count and class_weight is None:
         return apply("SoftmaxCrossEntropyLoss", x, t, ignore_index=ignored)
     weights = None if class_weight is None else cast_like(class_weight, x)

@@ -14,6 +14,7 @@ from hardy.functions._common import (
     Array,
     Operand,
     Sizes,
+    check_choice,
     check_rank,
     covered_size,
     labels_of,
@@ -86,6 +87,8 @@ def average_pooling_nd(
     use_cudnn: object = None,
 ) -> Variable:
     """The mean of each window. Padding counts as zeros, or with a `pad_value` of None not at all."""
+    if not isinstance(pad_value, bool):  # version 1's use_cudnn
+        check_choice("pad_value", pad_value, 0, None)
     window = _Window("average_pooling", x, ksize, stride, pad)
     x, pads = window.pad(x, False, 0.0)
     attributes = {"kernel_shape": window.kernel, "strides": window.strides, "pads": pads}
