@@ -96,13 +96,31 @@ def test_nothing_is_unpickled(tmp_path):
     (tmp_path / "pickle").write_bytes(pickle.dumps(Trap()))
     with pytest.raises(ValueError, match="Pickles are never read"):
         serializers.load_npz(tmp_path / "pickle", L.Linear(1))
+    for objects in Trap(), [Trap()]:
+        np.savez(file := io.BytesIO(), W=np.array(objects))
+        with pytest.raises(ValueError, match="'W' is damaged, or is no array"):
+            serializers.load_npz(file, L.Linear(1, nobias=True))
+
+
+@pytest.mark.parametrize("protocol", [2, 3, 4, 5])
+def test_none_is_known_in_each_protocol(protocol):
     file, link = io.BytesIO(), L.Linear(1, nobias=True)
-    np.savez(file, W=np.array(Trap()))
+    with zipfile.ZipFile(file, "w") as archive, archive.open("W.npy", "w") as member:
+        np.lib.format.write_array_header_1_0(member, {"descr": "|O", "fortran_order": False, "shape": ()})
+        pickle.dump(np.array(None), member, protocol)
     serializers.load_npz(file, link)
     assert link.W.data is None
-    np.savez(file := io.BytesIO(), W=np.array([Trap()]))
-    with pytest.raises(ValueError, match="'W' is damaged, or is no array"):
-        serializers.load_npz(file, link)
+
+
+@KINDS
+@pytest.mark.parametrize("saved, first", [([1, 2], []), ((0.5,), (0,)), (2.5, 0)])
+def test_a_persistent_value_comes_back_as_it_was(tmp_path, save, saved, first):
+    link = hardy.Link()
+    link.add_persistent("value", saved)
+    save(tmp_path / "file", link)
+    link.value = first
+    serializers.load_npz(tmp_path / "file", link)
+    assert link.value == saved
 
 
 def test_a_failed_save_keeps_the_old_file(tmp_path):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -17,11 +18,14 @@ from hardy._files import draft_of, replacing
 from hardy.serializers._mappings import DictionarySerializer, NpzDeserializer, listed
 
 _HDF5 = b"\x89HDF"
-_PICKLED_NONE = b"'descr': '|O', 'fortran_order': False, 'shape': ()"
+# One object, and then the end of an array's pickle whose list of elements is [None].
+_PICKLED_NONE = re.compile(
+    rb"'descr': '\|O', 'fortran_order': False, 'shape': \(\).*\](q.|\x94)?Nat", re.DOTALL
+)
 
 
 class _Archive(Mapping[str, Any]):
-    """An .npz. A single object in it is Chainer's mark of a parameter with no shape, and reads as None."""
+    """An .npz. The one pickle that it knows is None, Chainer's mark of a parameter with no shape."""
 
     def __init__(self, archive: zipfile.ZipFile, source: str) -> None:
         self._archive, self._source = archive, source
@@ -30,7 +34,7 @@ class _Archive(Mapping[str, Any]):
     def __getitem__(self, key: str) -> Any:
         try:
             with self._archive.open(self._members[key]) as member:
-                if _PICKLED_NONE in member.read(128):
+                if _PICKLED_NONE.search(member.read(512)):
                     return None
                 member.seek(0)
                 return np.lib.format.read_array(member, allow_pickle=False)

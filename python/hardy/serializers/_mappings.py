@@ -65,8 +65,12 @@ class NpzDeserializer(Deserializer):
             return value if isinstance(value, np.ndarray) else None
         if value is None:
             return np.array(stored)
+        if type(value) in (list, tuple):
+            return type(value)(stored.tolist())
         if not isinstance(value, np.ndarray):
-            return type(value)(stored.item())
+            number = stored.item()
+            is_fraction = isinstance(number, float) and not number.is_integer()
+            return number if is_fraction and isinstance(value, (int, np.integer)) else type(value)(number)
         if stored.shape != value.shape:
             raise ValueError(
                 f"{self.source}: '{key}' has the shape {stored.shape}, but {value.shape} is needed"
