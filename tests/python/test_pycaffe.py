@@ -187,3 +187,20 @@ def test_wrong_use_is_explained(files):
         net.copy_from("absent.caffemodel")
     with pytest.raises(AttributeError, match=r"Hardy lacks caffe\.NetSpec"):
         caffe.NetSpec  # noqa: B018
+
+
+def test_a_net_shares_a_solvers_weights(files, tmp_path):
+    (tmp_path / "solver").write_text(
+        f'net: "{files[0]}" base_lr: 1 lr_policy: "fixed" test_iter: 1 test_interval: 9'
+    )
+    solver, net = caffe.get_solver(tmp_path / "solver"), caffe.Net(*files, caffe.TEST)
+    with pytest.raises(NotImplementedError, match="keeps its own"):
+        solver.net.share_with(net)
+    for each in net, solver.test_nets[0]:
+        each.share_with(solver.net)
+    solver.net.params["fc"][1].data[0] = 50
+    assert net.forward()["prob"][0, 0] == solver.test_nets[0].forward()["prob"][0, 0] == 1
+    net.save(tmp_path / "shared.caffemodel")
+    assert caffe.Net(files[0], tmp_path / "shared.caffemodel", caffe.TEST).params["fc"][1].data[0] == 50
+    net.copy_from(files[1])
+    assert solver.net.params["fc"][1].data[0] == 0

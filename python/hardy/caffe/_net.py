@@ -10,9 +10,10 @@ from typing import Any, Union
 import numpy as np
 
 from hardy import _native
-from hardy.caffe._blob import Blob
+from hardy.caffe._blob import Blob, ParameterBlob
 from hardy.caffe._layer import TEST, TRAIN, Builder, Layer
 from hardy.caffe._passes import Passes
+from hardy.variable import Variable
 
 Path = Union[str, "os.PathLike[str]"]
 Arrays = dict[str, Any]
@@ -67,6 +68,7 @@ class Net(Passes):
             self.copy_from(weights)
 
     _memory: Iterator[tuple[Any, Any]] | None = None
+    _is_trained = False  # by a solver, which updates the model's own tensors
 
     @property
     def params(self) -> OrderedDict[str, Sequence[Blob]]:
@@ -103,13 +105,42 @@ class Net(Passes):
 
     def copy_from(self, path: Path) -> None:
         """Takes the weights of the layers of the same names from a .caffemodel or its HDF5 form."""
+        self._gather_shared()
         self._model.load_weights(path)
+        for own, shared in self._shared():
+            _native.apply_into("Copy", (shared,), own)
 
     load_hdf5 = copy_from
 
     def save(self, path: Path) -> None:
         """Writes its weights, as a .caffemodel unless the name ends in .h5 or .npz."""
+        self._gather_shared()
         self._holder.save_weights(self._index, os.fsencode(path))
+
+    def share_with(self, other: Net) -> None:
+        """From now on, its layers use the very weights of the other net's layers of the same names."""
+        theirs = other.params
+        for name, stage in zip(self._layer_names, self._stages):
+            for value, source in zip(stage.parameters, theirs.get(name, ())):
+                blob = self._parameters[value]
+                if not isinstance(source, ParameterBlob) or blob.shape != source.shape:
+                    raise ValueError(f"share_with: layer '{name}' needs {blob.shape}, not {source.shape}")
+                if blob._variable._stands_on(source._variable):
+                    continue
+                if self._is_trained:
+                    raise NotImplementedError(
+                        "a solver's net keeps its own weights; let the other net share them"
+                    )
+                blob._variable = source._variable
+
+    def _shared(self) -> list[tuple[Variable, Variable]]:
+        """Each of the model's tensors that `share_with` has replaced, with the one in its place."""
+        pairs = ((own, self._parameters[name]._variable) for name, own in self._model.parameters())
+        return [(own, used) for own, used in pairs if not used._stands_on(own)]
+
+    def _gather_shared(self) -> None:
+        for own, shared in self._shared():
+            _native.apply_into("Copy", (own,), shared)
 
     def reshape(self) -> None:
         """Makes every blob's shape follow those of the inputs. `forward` does so anyway."""

@@ -40,6 +40,7 @@ class Solver:
             net._adopt(self._holder, index, self._driver.layers)
             self._driver.nets[net._key] = net
         self.net, *self.test_nets = self._driver.nets.values()
+        self.net._is_trained = True
 
     @property
     def iter(self) -> int:
