@@ -246,11 +246,13 @@ class Variable(_native.Variable):
         attributes = {
             name: value for name, value in vars(self).items() if name not in ("_function", "_sharers")
         }
-        state = self.data, self.grad, self.requires_grad, self._is_weight, self._volatility, attributes
+        flags = self.requires_grad, self._is_weight, self._volatility, self._is_on_gpu
+        state = self.data, self.grad, flags, attributes
         return copyreg.__newobj__, (type(self),), state  # type: ignore[attr-defined]
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.data, self.grad, self.requires_grad, self._is_weight, self._volatility, attributes = state
+        self.data, self.grad, flags, attributes = state
+        self.requires_grad, self._is_weight, self._volatility, self._is_on_gpu = flags
         vars(self).update(attributes)
 
     def __repr__(self) -> str:

@@ -168,3 +168,10 @@ def test_a_link_that_comes_twice_in_a_sequential_has_two_numbers():
     model = hardy.Sequential(first, second, twice, F.relu, twice)
     for each in model, model.copy():
         assert [link.out_size for link in each.children()] == [1, 3, 3, 2]
+
+
+@pytest.mark.parametrize("mode", ["share", "copy"])
+def test_a_copy_that_has_no_shape_yet_stays_on_the_gpu(mode):
+    twin = L.Linear(None, 2).to_gpu().copy(mode)
+    twin(hardy.cuda.to_gpu(X))
+    assert isinstance(twin.W.data, hardy.cuda.ndarray)
