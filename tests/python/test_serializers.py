@@ -131,3 +131,15 @@ def test_a_failed_save_keeps_the_old_file(tmp_path):
         "W.npy",
         "b.npy",
     ]
+
+
+@KINDS
+def test_an_optimiser_of_float16_resumes(tmp_path, save):
+    first, second = (
+        hardy.optimizers.MomentumSGD(1, 0.5).setup(L.Parameter(np.zeros(1, np.float16))) for _ in "12"
+    )
+    first.update(lambda: F.sum(first.target()))
+    save(tmp_path / "file", first)
+    serializers.load_npz(tmp_path / "file", second)
+    second.update(lambda: F.sum(second.target()))
+    assert second.target.W.item() == -1.5

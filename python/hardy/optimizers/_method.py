@@ -29,6 +29,10 @@ class Rule(UpdateRule):
 
     def _operands(self, param: Variable) -> Mapping[str, Any]:
         """Its state, as arrays or variables. It follows the parameter to and from the GPU."""
+        if param.dtype == np.float16 and isinstance(self._state, dict):  # HDF5 has held it as float32
+            self._state.update(
+                {key: self._state[key].astype(np.float16, copy=False) for key in self.state_names}
+            )
         if isinstance(self._state, ResidentState) != param._is_on_gpu:
             moved = {name: value if param._is_on_gpu else to_cpu(value) for name, value in self._state.items()}
             self._state = ResidentState(moved) if param._is_on_gpu else moved
