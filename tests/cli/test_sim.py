@@ -250,6 +250,13 @@ def test_input_may_come_through_a_pipe(name):
     np.testing.assert_array_equal(np.load("piped.npz")["a/V"], whole["a/V"])
 
 
+def test_a_circuit_may_come_through_a_named_pipe():
+    write_gexf("a.gexf", {0: LEAKY})
+    os.mkfifo("pipe.gexf")
+    with subprocess.Popen(["cp", "a.gexf", "pipe.gexf"]):
+        assert report("sim", "--lpu=a=pipe.gexf", "--dt=1e-4", "--steps=5")["steps"] == 5
+
+
 def test_a_transposed_input_gets_a_warning():
     write_gexf("a.gexf", {i: {**LEAKY, "extern": True} for i in range(2)})
     for shape in (9, 2), (2, 9):

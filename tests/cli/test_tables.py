@@ -91,6 +91,20 @@ def test_names_are_left_out_and_stray_classes_shown() -> None:
     assert "'no', 'yes', 'yes.'" in refusal("train", perceptron(2), "--data", "t.csv")
 
 
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("1,5 200,5\n2,5 300,25\n", [[1.5, 200.5], [2.5, 300.25]]),
+        ("1,5 2\n2,5 3\n", [[1.5, 2], [2.5, 3]]),
+        ("1, 200\n2, 300\n", [[1, 200], [2, 300]]),
+        ("a,b\n1 200,5\n2 300,6\n", [[1200, 5], [2300, 6]]),
+    ],
+)
+def test_blanks_and_commas_together(text: str, rows: list[list[float]]) -> None:
+    Path("t.csv").write_text(text)
+    assert_array_equal(predictions(network("n.json", [2], "relu"), "--input", "t.csv"), rows)
+
+
 def test_a_column_of_text_may_hold_another_separator() -> None:
     for cell in ("x;y", '"x; y"', "x|y"):
         Path("t.csv").write_text(f"a,b,tags\n1,2,{cell}\n3,4,{cell}\n5,6,{cell}\n")

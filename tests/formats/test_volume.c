@@ -113,6 +113,8 @@ static void metaimage_that_would_be_misread_is_refused(void **state) {
         {PLAIN "BinaryData = False\n" LOCAL, "voxels are text"},
         {PLAIN "CompressedData = True\n" LOCAL, "damaged"},
         {PLAIN "ElementDataFile = LIST\na.raw\n", "many files"},
+        {PLAIN "ElementDataFile = a%02d.raw 1 9 1\n", "many files"},
+        {PLAIN "ElementDataFile = 50% dose.raw\n", "50% dose.raw"},
         {PLAIN "ElementDataFile = gone.raw\n", "gone.raw"},
         {"DimSize = 2 0 1\n" PLAIN LOCAL, "DimSize holds 0"},
         {"ElementType = MET_STRING\n" PLAIN LOCAL, "MET_STRING"},

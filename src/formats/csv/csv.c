@@ -165,22 +165,34 @@ hd_status hd_csv_usual_width(hd_csv *csv, size_t *width, size_t *rows, hd_error 
     return status == HD_E_MEMORY ? hd_fail_memory(err) : HD_OK; /* the real reading reports an open quote */
 }
 
-/* Whether the next few dozen rows have one. Does not move. */
-static hd_status look_for_number(hd_csv *csv, bool *found, hd_error **err) {
+typedef struct numbers_seen {
+    bool any;
+    size_t rows; /* of nothing but numbers, with no blanks in them */
+} numbers_seen;
+
+/* In the next few dozen rows. Does not move. */
+static hd_status look_for_numbers(hd_csv *csv, numbers_seen *seen, hd_error **err) {
     hd_csv_place start = csv->next;
     hd_status status = HD_OK;
-    double value;
-    *found = false;
-    for (int row = 0; row < SAMPLE_ROWS && !*found && (status = hd_csv_next(csv, NULL)) == HD_OK; row++)
-        for (size_t column = 0; column < csv->count; column++)
-            *found |= hd_csv_number(hd_csv_cell(csv, column), '.', &value) ||
-                      hd_csv_number(hd_csv_cell(csv, column), ',', &value);
+    *seen = (numbers_seen){0};
+    for (int row = 0; row < SAMPLE_ROWS && (status = hd_csv_next(csv, NULL)) == HD_OK && csv->count > 0;
+         row++) {
+        bool are_all_plain = true;
+        for (size_t column = 0; column < csv->count; column++) {
+            const char *cell = hd_csv_cell(csv, column);
+            double value;
+            bool is_number = hd_csv_number(cell, '.', &value) || hd_csv_number(cell, ',', &value);
+            seen->any |= is_number;
+            are_all_plain &= is_number && !strchr(cell, ' ');
+        }
+        seen->rows += are_all_plain;
+    }
     csv->next = start;
     return status == HD_E_MEMORY ? hd_fail_memory(err) : HD_OK;
 }
 
 /* Commas and spaces also occur inside cells, so they must split clearly more rows alike to be chosen. One more
- * row, the header, is enough if they alone bring out numbers. */
+ * row, the header, is enough if they alone bring out numbers. Blanks beat commas that are decimal ones. */
 static hd_status find_separator(hd_csv *csv, hd_error **err) {
     const char *at = csv->next.text;
     if (strncasecmp(at, "sep=", 4) == 0 && at[4] && at[4] != '\n' && at[5] == '\n') { /* Excel's hint */
@@ -189,15 +201,17 @@ static hd_status find_separator(hd_csv *csv, hd_error **err) {
     }
     char best = ',';
     size_t best_rows = 0;
-    bool best_has_number = false;
+    numbers_seen best_numbers = {0}, numbers;
     for (const char *candidate = "\t;|, "; *candidate; candidate++) {
         size_t width, rows;
         csv->separator = *candidate;
         HD_TRY(hd_csv_usual_width(csv, &width, &rows, err));
-        bool has_number;
-        HD_TRY(look_for_number(csv, &has_number, err));
-        if (2 * rows > 3 * best_rows || (rows > best_rows && has_number && !best_has_number)) {
-            best_has_number = has_number;
+        HD_TRY(look_for_numbers(csv, &numbers, err));
+        bool has_decimal_commas =
+            *candidate == ' ' && best == ',' && rows >= best_rows && numbers.rows > best_numbers.rows;
+        if (2 * rows > 3 * best_rows || (rows > best_rows && numbers.any && !best_numbers.any) ||
+            (rows > 0 && has_decimal_commas)) {
+            best_numbers = numbers;
             best = *candidate;
             best_rows = rows;
         }

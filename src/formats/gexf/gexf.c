@@ -1,9 +1,11 @@
 #include "formats/gexf/gexf.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -233,16 +235,11 @@ static hd_status parse(reader *r, gzFile file) {
     return HD_OK;
 }
 
-hd_status hd_gexf_read(const char *path, hd_gexf_visitor *on_node, hd_gexf_visitor *on_edge, void *user,
-                       hd_error **err) {
-    FILE *stream;
-    HD_TRY(hd_file_open(path, &stream, err));
-    fclose(stream);
-    gzFile file = gzopen(path, "rbe");
+static hd_status read_items(gzFile file, hd_gexf_visitor *on_node, hd_gexf_visitor *on_edge, void *user,
+                            hd_error **err) {
     reader r = {XML_ParserCreate(NULL), {on_node, on_edge}, user, .err = err,
                 .table = NEITHER,       .open = NEITHER};
-    hd_status status = file && r.parser ? parse(&r, file) : hd_fail_memory(err);
-    gzclose(file);
+    hd_status status = r.parser ? parse(&r, file) : hd_fail_memory(err);
     XML_ParserFree(r.parser);
     hd_names_free(&r.ids[NODE]);
     hd_names_free(&r.ids[EDGE]);
@@ -251,8 +248,25 @@ hd_status hd_gexf_read(const char *path, hd_gexf_visitor *on_node, hd_gexf_visit
     hd_free(r.declared);
     hd_free(r.item.titles);
     hd_free(r.item.values);
-    if (status == HD_OK && r.edges_came_first && on_node)
-        return hd_gexf_read(path, NULL, on_edge, user, err);
+    if (status != HD_OK || !r.edges_came_first || !on_node)
+        return status;
+    if (gzrewind(file) != 0)
+        return hd_fail(err, HD_E_IO,
+                       "its edges come before its nodes, so it is read twice; give a file, not a pipe");
+    return read_items(file, NULL, on_edge, user, err);
+}
+
+hd_status hd_gexf_read(const char *path, hd_gexf_visitor *on_node, hd_gexf_visitor *on_edge, void *user,
+                       hd_error **err) {
+    FILE *stream;
+    HD_TRY(hd_file_open(path, &stream, err));
+    int descriptor = fcntl(fileno(stream), F_DUPFD_CLOEXEC, 0); /* a named pipe cannot be opened again */
+    fclose(stream);
+    gzFile file = gzdopen(descriptor, "rb");
+    if (!file && descriptor >= 0)
+        close(descriptor);
+    hd_status status = file ? read_items(file, on_node, on_edge, user, err) : hd_fail_memory(err);
+    gzclose(file);
     return hd_error_within(err, status, "%s", path);
 }
 

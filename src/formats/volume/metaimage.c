@@ -162,9 +162,14 @@ static hd_status read_layout(const header *h, hd_volume *volume, hd_type *type, 
     return read_geometry(h, (int)rank, &volume->geometry, err);
 }
 
+/* A pattern for printf, then the first number, the last and the step. */
+static bool is_numbered_series(const char *name) {
+    const char *last = strrchr(name, ' ');
+    return strchr(name, '%') && last && last[1 + strspn(last + 1, "-0123456789")] == '\0';
+}
+
 static hd_status read_data_file(hd_volume *volume, const char *name, hd_buffer *data, hd_error **err) {
-    if (strcasecmp(name, "LIST") == 0 || strncasecmp(name, "LIST ", 5) == 0 ||
-        (strchr(name, '%') && strchr(name, ' ')))
+    if (strcasecmp(name, "LIST") == 0 || strncasecmp(name, "LIST ", 5) == 0 || is_numbered_series(name))
         return hd_fail(err, HD_E_UNSUPPORTED, "its slices are in many files; save it with one data file");
     int folder = *name == '/' ? 0 : hd_folder_length(volume->name);
     hd_buffer path = {0}, decoded = {0};
