@@ -1,4 +1,4 @@
-/* From a net's layers to a model: its outputs, its loss, and what is named what. */
+/* From a net's layers to a model: its outputs, its loss, and what is named what; and asking it later. */
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
@@ -133,4 +133,32 @@ hd_status hd_caffe_build(hd_context *context, const caffe_net *net, const char *
         *out = NULL;
     }
     return status;
+}
+
+const hd_caffe_net *hd_caffe_net_of(const hd_model *model) {
+    return strcmp(model->format, "caffe") == 0 ? model->origin : NULL;
+}
+
+hd_tensor *hd_caffe_blob_tensor(const hd_model *model, const hd_caffe_blob *blob) {
+    return model->graph->values[hd_graph_find(model->graph, blob->variable)].tensor;
+}
+
+const hd_caffe_layer *hd_caffe_layer_named(const hd_caffe_net *net, const char *name) {
+    int64_t place = hd_names_find(&net->places, name);
+    return place < 0 ? NULL : &net->layers.items[place];
+}
+
+hd_layer_info hd_caffe_describe_layer(const hd_model *model, size_t index) {
+    const hd_caffe_layer *layer = &hd_caffe_net_of(model)->layers.items[index];
+    const hd_type *first = layer->tops.count ? &layer->tops.items[0].type : NULL;
+    hd_layer_info info = {0, first ? first->rank : -1, first ? first->dims : NULL, layer->name,
+                          .type = layer->type};
+    for (size_t i = 0; i < layer->blobs.count; i++) {
+        const hd_value_info *blob =
+            &model->graph->values[hd_graph_find(model->graph, layer->blobs.items[i].variable)];
+        if (blob->tensor && layer->blobs.items[i].is_owner && !blob->role.is_statistic)
+            info.parameters += hd_tensor_count(blob->tensor);
+        info.lacks_weights |= blob->tensor && !layer->has_weights;
+    }
+    return info;
 }

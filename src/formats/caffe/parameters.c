@@ -11,34 +11,6 @@ struct hd_sharing {
     caffe_param_spec spec; /* with each multiplier that some user has given */
 };
 
-const hd_caffe_net *hd_caffe_net_of(const hd_model *model) {
-    return strcmp(model->format, "caffe") == 0 ? model->origin : NULL;
-}
-
-hd_tensor *hd_caffe_blob_tensor(const hd_model *model, const hd_caffe_blob *blob) {
-    return model->graph->values[hd_graph_find(model->graph, blob->variable)].tensor;
-}
-
-const hd_caffe_layer *hd_caffe_layer_named(const hd_caffe_net *net, const char *name) {
-    int64_t place = hd_names_find(&net->places, name);
-    return place < 0 ? NULL : &net->layers.items[place];
-}
-
-hd_layer_info hd_caffe_describe_layer(const hd_model *model, size_t index) {
-    const hd_caffe_layer *layer = &hd_caffe_net_of(model)->layers.items[index];
-    const hd_type *first = layer->tops.count ? &layer->tops.items[0].type : NULL;
-    hd_layer_info info = {0, first ? first->rank : -1, first ? first->dims : NULL, layer->name,
-                          .type = layer->type};
-    for (size_t i = 0; i < layer->blobs.count; i++) {
-        const hd_value_info *blob =
-            &model->graph->values[hd_graph_find(model->graph, layer->blobs.items[i].variable)];
-        if (blob->tensor && layer->blobs.items[i].is_owner && !blob->role.is_statistic)
-            info.parameters += hd_tensor_count(blob->tensor);
-        info.lacks_weights |= blob->tensor && !layer->has_weights;
-    }
-    return info;
-}
-
 static hd_role role_of(const caffe_param_spec *spec, bool is_statistic) {
     if (is_statistic)
         return HD_STATISTIC;

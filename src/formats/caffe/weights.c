@@ -139,19 +139,6 @@ static hd_status plan_tensor(loading *l, hd_caffe_layer *layer, size_t index, co
     return plan_transfer(l, layer, index, &blob, err);
 }
 
-const char *hd_caffe_blob_key(hd_arena *arena, const char *prefix, const hd_caffe_layer *layer, size_t index) {
-    const char *own = index < layer->blobs.count && layer->blobs.items[index].is_owner
-                          ? layer->blobs.items[index].variable
-                          : NULL;
-    size_t size = strlen(prefix) + strlen(own ? own : layer->name) + 24;
-    char *key = hd_arena_alloc(arena, size, 1);
-    if (key && own)
-        snprintf(key, size, "%s%s", prefix, own);
-    else if (key)
-        snprintf(key, size, "%s%s/%zu", prefix, layer->name, index);
-    return key;
-}
-
 static hd_status plan_hdf5_layer(loading *l, hd_hdf5 *file, hd_caffe_layer *layer, hd_error **err) {
     size_t found = 0, missing = 0;
     for (size_t i = 0; i <= layer->blobs.count; i++) {

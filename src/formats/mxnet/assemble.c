@@ -131,7 +131,7 @@ static void add_losses(hd_mx_site *s, losses found, json_t *weights) {
         if (loss == HD_NONE)
             continue;
         b->layer = a->net->symbol.nodes[i].name;
-        if (!a->net->options.sums_batch && hd_b_type(b, a->first_input).rank > 0) {
+        if (hd_b_type(b, a->first_input).rank > 0) {
             hd_value batch = hd_b_divisor(b, a->first_input, 0, 1);
             loss = HD_APPLY(b, div, loss, hd_b_cast(b, batch, hd_b_type(b, loss).dtype));
         }

@@ -20,7 +20,6 @@ typedef struct hd_mxnet_options {
     bool needs_all_weights;   /* refuse `weights` that lack a parameter */
     bool warns_of_missing;    /* or else warn of that */
     bool with_loss;
-    bool sums_batch; /* the losses are not divided by the batch, as with a rescale_grad of 1 */
     /* As in hd_load_options, with *rank -1. Sizes that it leaves at -1 come from __shape__ or from the layers.
      * It is also called, with the index SIZE_MAX, for each other variable that has no array. A shape makes that
      * an input, if the outputs need it. */
