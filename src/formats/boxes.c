@@ -54,6 +54,11 @@ hd_value hd_b_sides(hd_builder *b, hd_value boxes) {
     return HD_APPLY(b, sub, high, hd_b_columns(b, boxes, 0, 2));
 }
 
+hd_value hd_b_collapse_inverted(hd_builder *b, hd_value boxes) {
+    hd_value low = hd_b_columns(b, boxes, 0, 2);
+    return hd_b_beside(b, low, HD_APPLY(b, max, low, hd_b_columns(b, boxes, 2, 4)));
+}
+
 void hd_b_take_best(hd_builder *b, hd_value scores, int64_t most, hd_value out[2]) {
     int rank = hd_b_type(b, scores).rank;
     hd_value count = hd_b_sizes(b, scores, rank - 1, rank);

@@ -20,6 +20,8 @@ hd_value hd_b_within_unit(hd_builder *b, hd_value x);
 hd_value hd_b_move_and_scale(hd_builder *b, hd_value corners, hd_value sizes, hd_value deltas);
 /* The width and the height. */
 hd_value hd_b_sides(hd_builder *b, hd_value boxes);
+/* An inverted box loses its area, where ONNX would turn it round. */
+hd_value hd_b_collapse_inverted(hd_builder *b, hd_value boxes);
 /* The best of each row and their places, at most `most` of them unless that is negative. */
 void hd_b_take_best(hd_builder *b, hd_value scores, int64_t most, hd_value out[2]);
 /* Takes lists x boxes x 4 and lists x 1 x boxes, and gives the flat places of the boxes that stay. */

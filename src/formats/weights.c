@@ -4,23 +4,21 @@
 #include "base/error.h"
 #include "formats/caffe/caffe.h"
 #include "formats/mxnet/mxnet.h"
+#include "formats/name_list.h"
 #include "graph/edit.h"
 #include "graph/standardize.h"
 
 /* Counts the names of `these` that `those` lacks, and lists the first few. */
 static size_t list_unmatched(const hd_bundle *these, const hd_bundle *those, hd_buffer *list) {
-    enum { SHOWN = 4 };
     size_t count = 0;
     for (size_t i = 0; i < hd_bundle_count(these); i++) {
         const char *name = hd_bundle_name(these, i);
         /* PyTorch's count of batches is no parameter, and every state_dict has it. */
         if (hd_bundle_find(those, name) || hd_ends_with(name, ".num_batches_tracked"))
             continue;
-        if (++count <= SHOWN)
-            hd_buffer_printf(list, "%s'%s'", count > 1 ? ", " : "", name);
+        hd_list_name(list, name, ++count);
     }
-    if (count > SHOWN)
-        hd_buffer_printf(list, " and %zu more", count - SHOWN);
+    hd_end_name_list(list, count);
     return count;
 }
 

@@ -108,10 +108,8 @@ static hd_value choose_detections(const hd_site *s, const caffe_detection_output
                                   hd_value scores) {
     hd_builder *b = s->b;
     const caffe_nms *nms = p->nms_param ? p->nms_param : &caffe_nms_defaults;
-    hd_value flat = HD_SIZES(b, -1), lists = hd_b_count(b, scores, 0, 2), low = hd_b_columns(b, boxes, 0, 2),
-             best[2];
-    /* An inverted box has no area, where ONNX would turn it round. */
-    boxes = hd_b_beside(b, low, HD_APPLY(b, max, low, hd_b_columns(b, boxes, 2, 4)));
+    hd_value flat = HD_SIZES(b, -1), lists = hd_b_count(b, scores, 0, 2), best[2];
+    boxes = hd_b_collapse_inverted(b, boxes);
     boxes = HD_RESHAPE(b, boxes, lists, HD_SIZES(b, -1, 4));
     hd_value places = hd_b_suppress(
         b, boxes, HD_RESHAPE(b, scores, lists, HD_SIZES(b, 1, -1)), INT32_MAX, nms->nms_threshold.value,

@@ -5,6 +5,7 @@
 #include "base/context.h"
 #include "base/error.h"
 #include "base/random.h"
+#include "formats/bilinear.h"
 #include "formats/caffe/layer.h"
 
 enum { CHUNK = 1 << 16 };
@@ -63,17 +64,6 @@ static void make_rows_sum_to_one(float *to, int64_t count, int64_t length) {
     }
 }
 
-/* With the centre of Caffe 1.0. */
-static void fill_bilinear(float *to, const hd_type *type) {
-    int64_t size = type->dims[3], half = (size + 1) / 2;
-    double centre = (double)(2 * half - 1 - half % 2) / (double)(2 * half);
-    for (int64_t i = 0, count = hd_type_count(type); i < count; i++) {
-        int64_t x = i % size, y = i / size % size;
-        to[i] = (float)((1 - fabs((double)x / (double)half - centre)) *
-                        (1 - fabs((double)y / (double)half - centre)));
-    }
-}
-
 static hd_status fill(const void *how, const hd_view *to, hd_error **err) {
     (void)err;
     drawing d = *(const drawing *)how;
@@ -84,7 +74,8 @@ static hd_status fill(const void *how, const hd_view *to, hd_error **err) {
         for (int64_t i = 0; i < d.count; i++)
             d.to[i] = d.centre;
     else if (d.kind == BILINEAR)
-        fill_bilinear(d.to, &to->type);
+        for (int64_t i = 0; i < d.count; i++)
+            d.to[i] = (float)hd_bilinear_weight(&to->type, i);
     else
         hd_pool_run(d.pool, hd_ceil_div(d.count, CHUNK), draw_chunk, &d);
     if (d.kind == UNIT_BALL)

@@ -2,13 +2,7 @@
 #include <float.h>
 
 #include "formats/caffe/window.h"
-
-/* The largest along the last axis, which stays. As in Caffe, the first of equals takes the whole gradient. */
-static hd_value first_maximum(const hd_site *s, hd_value rows, hd_value *place) {
-    const hd_attr *last = HD_ATTRS(HD_INT("axis", -1));
-    *place = HD_APPLY_WITH(s->b, arg_max, last, rows);
-    return HD_APPLY_WITH(s->b, gather_elements, last, rows, *place);
-}
+#include "formats/maxima.h"
 
 /* out[1] is the place of each maximum. */
 static void pool_globally(const hd_site *s, hd_value x, bool takes_max, hd_value out[2]) {
@@ -18,8 +12,7 @@ static void pool_globally(const hd_site *s, hd_value x, bool takes_max, hd_value
         return;
     }
     int more = hd_b_type(b, x).rank - 3;
-    hd_value first = first_maximum(s, HD_RESHAPE(b, x, HD_SIZES(b, 0, 0, -1)), &out[1]);
-    first = hd_b_trail(b, first, more);
+    hd_value first = hd_b_first_of_each_map(b, x, &out[1]);
     out[0] = HD_APPLY(b, borrow_gradient, HD_APPLY(b, global_max_pool, x), first);
     out[1] = hd_b_cast(b, hd_b_trail(b, out[1], more), HD_FLOAT32);
 }
@@ -135,9 +128,10 @@ static hd_value pyramid_level(const hd_site *s, int64_t bins, bool takes_max) {
     hd_value cut = HD_RESHAPE(b, padded, rows, hd_b_slice(b, kernel, 0, 1, 2));
     cut = hd_b_transpose(b, cut, (const int64_t[]){0, 1, 2, 4, 3, 5}, 6);
     cut = HD_RESHAPE(b, cut, HD_SIZES(b, 0, 0, bins * bins, -1));
-    return hd_b_flatten(
-        b, takes_max ? first_maximum(s, cut, &place) : hd_b_reduce(b, &hd_op_reduce_mean, cut, 1U << 3, true),
-        1);
+    return hd_b_flatten(b,
+                        takes_max ? hd_b_first_maximum(b, cut, &place)
+                                  : hd_b_reduce(b, &hd_op_reduce_mean, cut, 1U << 3, true),
+                        1);
 }
 
 static void spp(hd_site *s) {

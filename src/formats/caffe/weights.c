@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "formats/caffe/blob.h"
 #include "formats/hdf5/hdf5.h"
+#include "formats/name_list.h"
 
 /* Of a .caffemodel only the names and the blobs are read, since forks give the other numbers other meanings. */
 typedef struct saved_layer {
@@ -219,17 +220,15 @@ static bool was_given(const loading *l, const hd_caffe_layer *layer) {
 }
 
 static void note_what_was_given(const loading *l) {
-    enum { MOST_SHOWN = 8 };
     hd_buffer names = {0};
     size_t count = 0;
     for (hd_caffe_layer *layer = l->net->layers.items; layer < l->net->layers.items + l->net->layers.count;
          layer++) {
         layer->has_weights = layer->has_weights || was_given(l, layer);
-        if (layer->blobs.count > 0 && !layer->has_weights && ++count <= MOST_SHOWN)
-            hd_buffer_printf(&names, "%s'%s'", count > 1 ? ", " : "", layer->name);
+        if (layer->blobs.count > 0 && !layer->has_weights)
+            hd_list_name(&names, layer->name, ++count);
     }
-    if (count > MOST_SHOWN)
-        hd_buffer_printf(&names, " and %zu more", count - MOST_SHOWN);
+    hd_end_name_list(&names, count);
     if (count > 0)
         hd_warn(l->model->context,
                 "%s: it has no weights for layer%s %s, which keep%s the values of the fillers", l->path,

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "formats/mxnet/assembly.h"
 #include "formats/mxnet/params.h"
+#include "formats/name_list.h"
 #include "formats/text/text.h"
 #include "graph/probe.h"
 
@@ -144,11 +145,10 @@ static size_t list_missing(const hd_mx_net *net, const hd_bundle *weights, hd_bu
         if (node->op || !net->uses[i].is_needed || !net->uses[i].is_parameter)
             continue;
         ++*all;
-        if (!hd_bundle_find(weights, node->name) && ++count <= SHOWN)
-            hd_buffer_printf(list, "%s'%s'", count > 1 ? ", " : "", node->name);
+        if (!hd_bundle_find(weights, node->name))
+            hd_list_name(list, node->name, ++count);
     }
-    if (count > SHOWN)
-        hd_buffer_printf(list, " and %zu more", count - SHOWN);
+    hd_end_name_list(list, count);
     return count;
 }
 

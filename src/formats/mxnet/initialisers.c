@@ -3,6 +3,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "formats/bilinear.h"
 #include "formats/mxnet/assembly.h"
 #include "tensor/element.h"
 
@@ -77,13 +78,6 @@ static filling choose_filling(const char *text, const json_t *json, const hd_mx_
     return strcmp(name, "bilinear") == 0 && type->rank == 4 ? (filling){BILINEAR, 1} : by_purpose(parameter);
 }
 
-static double bilinear_weight(const hd_type *type, int64_t index) {
-    int64_t width = type->dims[3], reach = hd_ceil_div(width, 2), row = index / width % type->dims[2];
-    double centre = (double)(2 * reach - 1 - reach % 2) / (double)(2 * reach);
-    return (1 - fabs((double)(index % width) / (double)reach - centre)) *
-           (1 - fabs((double)row / (double)reach - centre));
-}
-
 void hd_mx_initialise(const hd_mx_node *node, const hd_mx_parameter *parameter, uint64_t seed) {
     const char *text = hd_mx_attr(node, "__init__");
     json_t *json = text ? json_loads(text, 0, NULL) : NULL;
@@ -95,7 +89,7 @@ void hd_mx_initialise(const hd_mx_node *node, const hd_mx_parameter *parameter, 
     for (int64_t i = 0, count = how.scale != 0 ? hd_type_count(&view->type) : 0; i < count; i++) {
         double unit = how.kind == UNIFORM    ? 2 * hd_random_uniform(key, (uint64_t)i) - 1
                       : how.kind == NORMAL   ? hd_random_normal(key, (uint64_t)i)
-                      : how.kind == BILINEAR ? bilinear_weight(&view->type, i)
+                      : how.kind == BILINEAR ? hd_bilinear_weight(&view->type, i)
                                              : 1;
         hd_set_real(view, i, unit * how.scale);
     }

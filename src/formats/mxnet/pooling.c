@@ -1,6 +1,7 @@
 /* Pooling over windows, over whole maps, and into a fixed number of bins. */
 #include <float.h>
 
+#include "formats/maxima.h"
 #include "formats/mxnet/window.h"
 
 enum { MAX, AVERAGE, SUM, LP };
@@ -23,12 +24,8 @@ static hd_value pool_globally(const hd_mx_site *s, hd_value x, int kind) {
         return HD_APPLY(b, global_average_pool, x);
     if (kind != MAX)
         return hd_b_reduce(b, &hd_op_reduce_sum, x, hd_axis_range(2, s->from.rank), true);
-    if (!s->with_loss)
-        return HD_APPLY(b, global_max_pool, x);
-    /* The first of equals takes the whole gradient. */
-    hd_value rows = HD_RESHAPE(b, x, HD_SIZES(b, 0, 0, -1));
-    hd_value place = HD_APPLY_WITH(b, arg_max, HD_MX_ALONG(2), rows);
-    return hd_b_trail(b, HD_APPLY_WITH(b, gather_elements, HD_MX_ALONG(2), rows, place), s->from.rank - 3);
+    hd_value place;
+    return s->with_loss ? hd_b_first_of_each_map(b, x, &place) : HD_APPLY(b, global_max_pool, x);
 }
 
 /* start may be NULL. */

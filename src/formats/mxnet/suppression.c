@@ -19,9 +19,7 @@ hd_value hd_mx_survivors(const hd_mx_site *s, hd_value boxes, hd_value is_candid
     hd_value scores = hd_mx_unsqueeze(s, hd_b_mask(b, is_candidate, merits(s, is_candidate)), 1);
     if (classes != HD_NONE)
         scores = hd_b_mask(b, membership(s, hd_b_mask(b, is_candidate, classes)), scores);
-    /* An inverted box has no area, where ONNX would turn it round. */
-    hd_value low = hd_b_columns(b, boxes, 0, 2);
-    boxes = hd_b_cast(b, hd_b_beside(b, low, HD_APPLY(b, max, low, hd_b_columns(b, boxes, 2, 4))), HD_FLOAT32);
+    boxes = hd_b_cast(b, hd_b_collapse_inverted(b, boxes), HD_FLOAT32);
     hd_value places = hd_b_suppress(b, boxes, scores, most, fmax(fmin(overlap, 1), 0), 0, 1);
     hd_value none = hd_mx_full(s, hd_b_count(b, is_candidate, 0, 2), HD_FLOAT32, 0);
     hd_value marks = hd_mx_full(s, HD_APPLY(b, shape, places), HD_FLOAT32, 1);
