@@ -42,6 +42,17 @@ static const struct {
      "floats s 4 1,1,2,1.5; Resize x,_,s y coordinate_transformation_mode=asymmetric nearest_mode=floor"},
     {10, "floats s 4 1,1,2,2; Resize x,s y mode=linear",
      "floats s 4 1,1,2,2; Resize x,_,s y mode=linear coordinate_transformation_mode=asymmetric"},
+    {10, "floats s 4 1,1,0.6,1.5; Resize x,s y",
+     "ints r 2 0,2; ints c 6 0,0,1,2,2,3; Gather x,r g axis=2; Gather g,c y axis=3"},
+    {13, "floats s 4 1,1,0.6,0.6; Resize x,_,s y mode=linear coordinate_transformation_mode=align_corners",
+     "ints ends 2 0,3; Gather x,ends g axis=2; Gather g,ends y axis=3"},
+    {11,
+     "ints s 4 2,3,4,4; MaxPool x p,i kernel_shape=[3,3] strides=[3,3]; MaxUnpool p,i,s y kernel_shape=[3,3] "
+     "strides=[3,3]",
+     "ints s 4 2,3,4,4; MaxPool x p,i kernel_shape=[3,3] strides=[3,3]; ints all 1 -1; Sub x,x z; Reshape "
+     "z,all f;"
+     "Reshape i,all j; Reshape p,all q; ScatterElements f,j,q u; Reshape u,s y"},
+    {7, "Dropout x kept,mask; Mul kept,mask y", "Identity x y"},
     {11, "floats e 0; ints s 4 2,3,5,6; Resize x,e,e,s y", "ints s 4 2,3,5,6; Resize x,_,_,s y"},
     {18, "floats s 1 2; floats b 1 5; GroupNormalization x,s,b y num_groups=1",
      "floats s 1 2; floats b 1 5; LayerNormalization x,s,b y axis=1"},
@@ -81,6 +92,22 @@ static void every_opset_means_the_same_before_and_after_saving(void **state) {
         hd_model_release(old);
         hd_model_release(ours);
     }
+}
+
+static void a_large_integer_fills_a_shape_exactly(void **state) {
+    (void)state;
+    const int64_t large = ((int64_t)1 << 53) + 1;
+    sketch s;
+    sketch_begin(&s, 13, "input x 2; Shape x s; ConstantOfShape s y value=0; output y");
+    s.model.graph->output.items[0].type = NULL;
+    s.model.graph->node.items[1].attribute.items[0].t = &(onnx_tensor){
+        .dims = {(int64_t[]){1}, 1, 1}, .data_type = {HD_INT64, true}, .raw_data = {&large, sizeof large}};
+    hd_model *model = load_model(sketch_save(&s, "large.onnx"));
+    hd_tensor *y = run_model(model, random_tensor(HD_TYPE(HD_FLOAT32, 2), 1));
+    assert_int_equal(hd_tensor_count(y), 2);
+    assert_memory_equal(hd_tensor_data(y), ((int64_t[]){large, large}), 2 * sizeof large);
+    hd_tensor_release(y);
+    hd_model_release(model);
 }
 
 static void faulty_graphs_are_refused(void **state) {
@@ -315,7 +342,10 @@ static void large_weights_are_read_in_place(void **state) {
 }
 
 static void check_saved_versions(const char *nodes, int64_t opset, int64_t ir_version) {
-    hd_model *model = load_form(22, nodes);
+    sketch given;
+    sketch_begin(&given, 22, "input x N,3,H,W; output y");
+    sketch_nodes(&given, nodes, &given.model.graph->node);
+    hd_model *model = load_model(sketch_save(&given, "form.onnx"));
     assert_ok(hd_model_save(model, scratch_path("versions.onnx"), ERR));
     hd_buffer bytes = {0};
     sketch s = {0};
@@ -323,8 +353,13 @@ static void check_saved_versions(const char *nodes, int64_t opset, int64_t ir_ve
     assert_ok(hd_pb_decode(&hd_onnx_model_table, bytes.data, bytes.size, &s.arena, &s.model, ERR));
     assert_int_equal(s.model.opset_import.items[0].version.value, opset);
     assert_int_equal(s.model.ir_version.value, ir_version);
-    for (size_t i = 0; i < s.model.graph->node.count; i++)
-        assert_true(hd_op_find(s.model.graph->node.items[i].op_type)->flags & HD_OP_ONNX);
+    for (size_t i = 0; i < s.model.graph->node.count; i++) {
+        const onnx_node *node = &s.model.graph->node.items[i];
+        assert_true(hd_op_find(node->op_type)->flags & HD_OP_ONNX);
+        /* ONNX requires the shape of the one, and fmod for reals of the other. */
+        if (strcmp(node->op_type, "RandomUniform") == 0 || strcmp(node->op_type, "Mod") == 0)
+            assert_int_equal(node->attribute.count, 1);
+    }
     hd_arena_free(&s.arena);
     hd_buffer_free(&bytes);
     hd_model_release(model);
@@ -335,6 +370,11 @@ static void saving_takes_the_least_opset_that_will_do(void **state) {
     check_saved_versions("Gelu x y", 18, 8);
     check_saved_versions("AveragePool x y kernel_shape=[2,2] dilations=[2,2]", 19, 9);
     check_saved_versions("ints p 8 0,0,1,1; Pad x,p y mode=wrap", 19, 9);
+    check_saved_versions("ReduceMax x y", 18, 8);
+    check_saved_versions("Cast x c to=9; ReduceMin c m; Cast m y to=1", 20, 9);
+    check_saved_versions("Cast x c to=10; IsInf c m; Cast m y to=1", 20, 9);
+    check_saved_versions("Relu x r; Mod r,x y", 18, 8);
+    check_saved_versions("RandomUniform - r shape=[]; Add x,r y", 18, 8);
     hd_model *model =
         load_form(11, "floats s 4 1; Resize x,_,s y coordinate_transformation_mode=tf_half_pixel_for_nn");
     assert_refused(hd_model_save(model, scratch_path("versions.onnx"), ERR), HD_E_UNSUPPORTED,
@@ -353,6 +393,7 @@ static void damage_and_want_of_memory_are_survived(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(every_opset_means_the_same_before_and_after_saving),
+        TEST(a_large_integer_fills_a_shape_exactly),
         TEST(faulty_graphs_are_refused),
         TEST(parameters_are_found_and_kept_by_saving),
         TEST(only_merged_weights_are_parted),

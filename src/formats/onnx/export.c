@@ -151,7 +151,8 @@ static void add_attribute(exporter *ex, const hd_attr *attr, onnx_node *node) {
         return;
     }
     bool empty = (attr->kind == HD_ATTR_INTS || attr->kind == HD_ATTR_REALS) && attr->count == 0;
-    onnx_attribute *proto = empty ? NULL : APPEND(ex, node->attribute);
+    /* An empty list stands for the default, but a shape has none: that one is a scalar's. */
+    onnx_attribute *proto = empty && strcmp(attr->name, "shape") != 0 ? NULL : APPEND(ex, node->attribute);
     if (!proto)
         return;
     *proto = (onnx_attribute){.name = attr->name, .type = number(types[attr->kind])};

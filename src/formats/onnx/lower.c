@@ -9,8 +9,8 @@
 enum { DEEPEST_EXPANSION = 16 };
 
 static bool is_foreign(const hd_graph *graph, const hd_node *node) {
-    if (node->is.op == &hd_op_mod)
-        return hd_is_float(graph->values[node->in[0]].type.dtype) && !hd_int_attr(&node->is, "fmod");
+    if (node->is.op == &hd_op_mod) /* its expansion serves a type that is unknown, too */
+        return !hd_is_integer(graph->values[node->in[0]].type.dtype) && !hd_int_attr(&node->is, "fmod");
     return !(node->is.op->flags & HD_OP_ONNX);
 }
 
@@ -57,8 +57,35 @@ static const hd_node *first_foreign(const hd_graph *graph) {
     return NULL;
 }
 
+/* Whether the node's form in the file depends on a type that the graph does not tell. */
+static bool lacks_type(const hd_graph *graph, const hd_node *node) {
+    const hd_op *op = node->is.op;
+    return (op == &hd_op_mod || op == &hd_op_reduce_max || op == &hd_op_reduce_min || op == &hd_op_is_inf ||
+            op == &hd_op_grid_sample) &&
+           graph->values[hd_node_input(node, 0)].type.dtype == HD_NO_DTYPE;
+}
+
+/* Free sizes leave values without types, so they get those of a trial, if one succeeds. */
+static hd_status learn_types(hd_graph *graph, hd_error **err) {
+    bool is_needed = false;
+    for (size_t i = 0; i < graph->node_count; i++)
+        is_needed |= lacks_type(graph, &graph->nodes[i]);
+    if (!is_needed)
+        return HD_OK;
+    hd_type *types = hd_alloc_array(graph->value_count + graph->input_count, sizeof *types);
+    hd_status status = types ? hd_graph_trial_inputs(graph, types + graph->value_count, NULL) : HD_E_MEMORY;
+    if (status == HD_OK)
+        status = hd_graph_infer(graph, types + graph->value_count, types, NULL);
+    for (size_t v = 1; status == HD_OK && v < graph->value_count; v++)
+        if (graph->values[v].type.dtype == HD_NO_DTYPE)
+            graph->values[v].type = types[v];
+    hd_free(types);
+    return status == HD_E_MEMORY ? hd_fail_memory(err) : HD_OK;
+}
+
 static hd_status expand_all(hd_graph **graph, hd_error **err) {
     for (int round = 0;; round++) {
+        HD_TRY(learn_types(*graph, err));
         const hd_node *node = first_foreign(*graph);
         if (!node)
             return HD_OK;
@@ -157,7 +184,15 @@ static int opset_of_inputs(const hd_graph *graph, const hd_node *node) {
     if (node->is.op == &hd_op_attention && node->input_count > 6)
         return 24;
     const hd_type *first = &graph->values[hd_node_input(node, 0)].type;
-    return node->is.op == &hd_op_grid_sample && first->dtype != HD_NO_DTYPE && first->rank != 4 ? 20 : 0;
+    const hd_op *op = node->is.op;
+    /* About fifty operators took bfloat16 only then. */
+    for (int i = 0; i < node->input_count && op != &hd_op_cast; i++)
+        if (graph->values[node->in[i]].type.dtype == HD_BFLOAT16)
+            return 22;
+    bool is_extreme = op == &hd_op_reduce_max || op == &hd_op_reduce_min;
+    if ((is_extreme && first->dtype == HD_BOOL) || (op == &hd_op_is_inf && first->dtype == HD_FLOAT16))
+        return 20;
+    return op == &hd_op_grid_sample && first->dtype != HD_NO_DTYPE && first->rank != 4 ? 20 : 0;
 }
 
 int hd_onnx_least_opset(const hd_graph *graph) {

@@ -1,5 +1,6 @@
 /* Turns a node of any opset into Hardy's form, which is that of HD_ONNX_OPSET. */
 #include <limits.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -18,7 +19,8 @@ typedef struct draft {
     hd_attr *attrs;
     hd_value *in;
     int attr_count, input_count, output_count;
-    hd_value final_shape, padded_shape; /* if one is set, the output is reshaped or padded to it */
+    hd_value final_shape; /* if it is set, the output is reshaped to it */
+    bool has_real_mask;   /* the second output has the type of the first */
 } draft;
 
 typedef struct upgrade {
@@ -159,6 +161,28 @@ static void early_resize(draft *d, const upgrade *row) {
     set_default(d, (hd_attr)HD_TEXT("nearest_mode", "floor"));
 }
 
+static bool may_shrink(const hd_view *scales) {
+    bool shrinks = !scales;
+    for (int64_t i = 0; scales && scales->type.rank == 1 && i < scales->type.dims[0]; i++)
+        shrinks |= hd_get_real(scales, i * scales->strides[0]) < 1;
+    return shrinks;
+}
+
+/* The nearest place was rounded up on an axis that shrinks, and down on the others. That takes two Resizes. */
+static void shrink_first(draft *d, const upgrade *row) {
+    hd_builder *b = d->b;
+    const hd_attr *mode = hd_attr_find(d->attrs, "mode");
+    hd_value scales = d->in[row->input];
+    if (!hd_b_ok(b) || (mode && (mode->kind != HD_ATTR_TEXT || strcmp(mode->text, "nearest") != 0)) ||
+        scales == HD_NONE || !may_shrink(hd_b_known(b, scales)))
+        return;
+    const hd_attr *how =
+        HD_ATTRS(HD_TEXT("coordinate_transformation_mode", "asymmetric"), HD_TEXT(row->attr, "ceil"));
+    hd_value one = hd_b_scalar(b, HD_FLOAT32, 1);
+    d->in[0] = HD_APPLY_WITH(b, resize, how, d->in[0], HD_NONE, HD_APPLY(b, min, scales, one));
+    d->in[row->input] = HD_APPLY(b, max, scales, one);
+}
+
 static void empty_is_absent(draft *d, const upgrade *row) {
     const hd_view *known = hd_b_known(d->b, d->in[row->input]);
     if (known && hd_type_count(&known->type) == 0)
@@ -169,6 +193,11 @@ static void dropout_ratio(draft *d, const upgrade *row) {
     hd_attr ratio = take(d, row->attr, HD_ATTR_REAL);
     if (ratio.name)
         set_input(d, 1, hd_b_scalar(d->b, HD_FLOAT32, ratio.real));
+}
+
+static void real_mask(draft *d, const upgrade *row) {
+    (void)row;
+    d->has_real_mask = d->output_count > 1;
 }
 
 static void early_roi_align(draft *d, const upgrade *row) {
@@ -211,53 +240,6 @@ static void cast_to_known_type(draft *d, const upgrade *row) {
     set_default(d, (hd_attr)HD_INT(row->attr, dtype));
 }
 
-/* ONNX's conformance cases once gave the next two operators meanings that it has since corrected. These writers
- * always meant the corrected ones. */
-static bool means_the_corrected(const draft *d) {
-    const char *writer = onnx_text(d->im->proto->producer_name);
-    return strcmp(writer, "pytorch") == 0 || strcmp(writer, "hardy") == 0;
-}
-
-/* The indices were places in the smallest result, which was then padded. */
-static void unpool_then_pad(draft *d, const upgrade *row) {
-    if (means_the_corrected(d))
-        return;
-    d->padded_shape = d->in[row->input];
-    d->in[row->input] = HD_NONE;
-}
-
-static hd_value pad_to(hd_builder *b, hd_value x, hd_value shape) {
-    hd_value after = HD_APPLY(b, sub, shape, HD_APPLY(b, shape, x)), before = HD_APPLY(b, sub, shape, shape);
-    return HD_APPLY(b, pad, x, HD_APPLY_WITH(b, concat, HD_ATTRS(HD_INT("axis", 0)), before, after));
-}
-
-static bool may_shrink(const hd_view *scales) {
-    bool shrinks = !scales;
-    for (int64_t i = 0; scales && scales->type.rank == 1 && i < scales->type.dims[0]; i++)
-        shrinks |= hd_get_real(scales, i * scales->strides[0]) < 1;
-    return shrinks;
-}
-
-/* An axis that shrank had its corners aligned before its length was rounded down, which crops its end. */
-static void align_before_rounding(draft *d, const upgrade *row) {
-    hd_builder *b = d->b;
-    const hd_attr *mode = hd_attr_find(d->attrs, row->attr);
-    hd_value scales = d->in[2];
-    if (!mode || mode->kind != HD_ATTR_TEXT || strcmp(mode->text, "align_corners") != 0 || scales == HD_NONE ||
-        d->in[3] != HD_NONE || means_the_corrected(d) || !may_shrink(hd_b_known(b, scales)))
-        return;
-    hd_value one = hd_b_scalar(b, HD_FLOAT32, 1), zeros = HD_APPLY(b, sub, scales, scales);
-    hd_value lengths = HD_APPLY(b, mul, scales, hd_b_cast(b, HD_APPLY(b, shape, d->in[0]), HD_FLOAT32));
-    hd_value span = HD_APPLY(b, sub, lengths, one), kept = HD_APPLY(b, floor, span);
-    kept = HD_APPLY(b, div, kept, HD_APPLY(b, max, span, one));
-    hd_value ends = HD_APPLY(b, where, HD_APPLY(b, less, scales, one), kept, one);
-    take(d, row->attr, HD_ATTR_TEXT);
-    set_default(d, (hd_attr)HD_TEXT(row->attr, "tf_crop_and_resize"));
-    set_input(d, 1, HD_APPLY_WITH(b, concat, HD_ATTRS(HD_INT("axis", 0)), zeros, ends));
-    set_input(d, 2, HD_NONE);
-    set_input(d, 3, hd_b_cast(b, lengths, HD_INT64));
-}
-
 static const upgrade upgrades[] = {
     {"", 1, 5, drop, "consumed_inputs", 0},
     {"", 1, 6, drop, "is_test", 0},
@@ -273,13 +255,13 @@ static const upgrade upgrades[] = {
     {"Concat", 1, 3, first_axis_by_default, "axis", 0},
     {"Dropout", 1, 11, dropout_ratio, "ratio", 1},
     {"Dropout", 1, INT_MAX, drop_idle_outputs, NULL, 0},
+    {"Dropout", 1, 9, real_mask, NULL, 0},
     {"GlobalLpPool", 1, 1, real_to_whole, "p", 0},
     {"GridSample", 20, INT_MAX, linear_by_default, "mode", 0},
     {"GroupNormalization", 18, 20, spread_over_channels, "num_groups", 0},
     {"Hardmax", 1, 12, over_trailing_axes, "axis", 0},
     {"LogSoftmax", 1, 12, over_trailing_axes, "axis", 0},
     {"LpPool", 1, 1, real_to_whole, "p", 0},
-    {"MaxUnpool", 1, 21, unpool_then_pad, NULL, 2},
     {"Softmax", 1, 12, over_trailing_axes, "axis", 0},
     {"PRelu", 1, 6, slope_by_channel, NULL, 0},
     {"Pad", 1, 1, to_input, "paddings", 1},
@@ -289,9 +271,9 @@ static const upgrade upgrades[] = {
     {"Reduce*", 1, 17, to_input, "axes", 1},
     {"Reshape", 1, 4, to_input, "shape", 1},
     {"Resize", 10, 10, early_resize, NULL, 0},
+    {"Resize", 10, 10, shrink_first, "nearest_mode", 2},
     {"Resize", 11, INT_MAX, empty_is_absent, NULL, 1},
     {"Resize", 11, INT_MAX, empty_is_absent, NULL, 2},
-    {"Resize", 11, 17, align_before_rounding, "coordinate_transformation_mode", 0},
     {"RoiAlign", 10, 15, early_roi_align, "coordinate_transformation_mode", 0},
     {"Slice", 1, 9, to_input, "starts", 1},
     {"Slice", 1, 9, to_input, "ends", 2},
@@ -353,8 +335,16 @@ static hd_status read_filling(draft *d, const onnx_tensor *proto, hd_error **err
     hd_tensor *tensor;
     HD_TRY(hd_onnx_tensor(proto, d->im->path, &tensor, err));
     bool single = hd_tensor_count(tensor) == 1;
-    set_default(d, (hd_attr)HD_REAL("value", single ? hd_get_real(&tensor->view, 0) : 0));
-    set_default(d, (hd_attr)HD_INT("dtype", hd_tensor_dtype(tensor)));
+    hd_dtype dtype = hd_tensor_dtype(tensor);
+    double value = single ? hd_get_real(&tensor->view, 0) : 0;
+    if (hd_is_integer(dtype) && fabs(value) >= 0x1p53 && d->input_count == 1) { /* a double would round it */
+        d->op = &hd_op_expand;
+        set_input(d, 1, d->in[0]);
+        d->in[0] = HD_APPLY(d->b, squeeze, hd_b_constant(d->b, tensor));
+    } else {
+        set_default(d, (hd_attr)HD_REAL("value", value));
+        set_default(d, (hd_attr)HD_INT("dtype", dtype));
+    }
     hd_tensor_release(tensor);
     return single ? HD_OK : hd_fail(err, HD_E_FORMAT, "attribute 'value' must hold one element");
 }
@@ -440,6 +430,6 @@ void hd_onnx_emit(onnx_importer *im, const onnx_node *node, const hd_value in[],
     hd_b_emit(d.b, (hd_operation){d.op, d.attrs}, d.in, d.input_count, out, d.output_count);
     if (d.final_shape != HD_NONE && hd_b_ok(d.b))
         out[0] = HD_APPLY_WITH(d.b, reshape, HD_ATTRS(HD_INT("allowzero", 1)), out[0], d.final_shape);
-    if (d.padded_shape != HD_NONE && hd_b_ok(d.b))
-        out[0] = pad_to(d.b, out[0], d.padded_shape);
+    if (d.has_real_mask && hd_b_ok(d.b))
+        out[1] = HD_APPLY(d.b, cast_like, out[1], out[0]);
 }
