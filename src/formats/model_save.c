@@ -7,6 +7,7 @@
 #include "formats/nippy/nippy.h"
 #include "formats/npy/npy.h"
 #include "formats/onnx/onnx.h"
+#include "graph/standardize.h"
 #include "hardy/cortex.h"
 
 hd_status hd_model_to_nippy(const hd_model *model, hd_tensor **out, hd_error **err) {
@@ -32,6 +33,16 @@ static hd_status save_nippy(const hd_model *model, const char *path, hd_error **
     return status;
 }
 
+/* Such weights go with a prototxt or a symbol, so they hold only what that has. */
+static hd_status save_for_own_net(const hd_model *model, const char *path, hd_error **err) {
+    if (hd_graph_find(model->graph, HD_INPUT_MEAN) != HD_NONE ||
+        hd_graph_find(model->graph, HD_OUTPUT_MEAN) != HD_NONE)
+        return hd_fail(err, HD_E_UNSUPPORTED,
+                       "%s: %s has no place for the standardisation; save the model as .onnx", path,
+                       model->path);
+    return (hd_is_mxnet(model) ? hd_mxnet_save_parameters : hd_caffe_save_weights)(model, path, err);
+}
+
 hd_status hd_model_save(const hd_model *model, const char *path, hd_error **err) {
     HD_REQUIRE(model, err);
     HD_REQUIRE(path, err);
@@ -39,12 +50,12 @@ hd_status hd_model_save(const hd_model *model, const char *path, hd_error **err)
         return hd_is_mxnet(model) ? hd_mxnet_export(model, path, err)
                                   : hd_onnx_export(model, path, HD_ONNX_LARGEST_FILE, err);
     if (hd_is_mxnet(model) && (hd_ends_with(path, ".npz") || hd_ends_with(path, ".params")))
-        return hd_mxnet_save_parameters(model, path, err);
+        return save_for_own_net(model, path, err);
     if (hd_ends_with(path, ".nippy"))
         return save_nippy(model, path, err);
     if (hd_caffe_net_of(model) &&
         (hd_ends_with(path, ".npz") || hd_ends_with(path, ".caffemodel") || hd_ends_with(path, ".h5")))
-        return hd_caffe_save_weights(model, path, err);
+        return save_for_own_net(model, path, err);
     if (!hd_ends_with(path, ".npz"))
         return hd_fail(err, HD_E_ARGUMENT,
                        "%s: end the name in .onnx for the model, or .npz for its parameters", path);

@@ -11,14 +11,19 @@ static hd_value apply(const hd_mx_site *s, const hd_op *op, hd_value left, hd_va
     return hd_b_apply(s->b, (hd_operation){op, NULL}, HD_VALUES(left, right));
 }
 
+/* MXNet gives 0 for a divisor of 0. That is replaced first, to keep NaN out of the gradients. */
+static hd_value real_remainder(const hd_mx_site *s, hd_value left, hd_value right) {
+    hd_builder *b = s->b;
+    hd_value zero = hd_mx_number(s, 0), is_zero = HD_APPLY(b, equal, right, zero);
+    hd_value divisor = HD_APPLY(b, where, is_zero, hd_mx_number(s, 1), right);
+    return HD_APPLY(b, where, is_zero, zero, HD_APPLY(b, mod, left, divisor));
+}
+
 static hd_value combine(const hd_mx_site *s, hd_value left, hd_value right) {
     hd_builder *b = s->b;
     const hd_op *op = s->node->type->op;
-    if (op == &hd_op_mod) /* with the sign of the divisor, which ONNX has for integers alone */
-        return hd_is_float(s->from.dtype)
-                   ? HD_APPLY(b, sub, left,
-                              HD_APPLY(b, mul, right, HD_APPLY(b, floor, HD_APPLY(b, div, left, right))))
-                   : apply(s, op, left, right);
+    if (op == &hd_op_mod && hd_is_float(s->from.dtype))
+        return real_remainder(s, left, right);
     if (s->with_loss && (op == &hd_op_max || op == &hd_op_min)) /* at a tie the left takes the whole gradient */
         return HD_APPLY(b, where, apply(s, op == &hd_op_max ? &hd_op_less : &hd_op_greater, left, right), right,
                         left);

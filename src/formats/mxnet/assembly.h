@@ -23,7 +23,8 @@ typedef struct hd_mx_parameter {
     const char *name, *slot;
     int node, layer;   /* its own node, and its first user among the layers */
     hd_tensor *tensor; /* the graph's may be a later one */
-    bool is_state, is_half, is_given;
+    bool is_state, is_given;
+    hd_dtype narrow; /* the 16-bit type that its files have it in, or HD_NO_DTYPE */
 } hd_mx_parameter;
 
 typedef struct hd_mx_layer {
@@ -102,6 +103,9 @@ hd_type hd_mx_known_shape(const hd_mx_assembly *a, int node);
 bool hd_mx_is_constant(const hd_mx_node *node);
 /* Gives a parameter its first values. */
 void hd_mx_initialise(const hd_mx_node *node, const hd_mx_parameter *parameter, uint64_t seed);
+
+/* Whether an array, which may be NULL, has reals of 16 bits. */
+bool hd_mx_is_narrow(const hd_tensor *array);
 
 /* NULL unless the model was built here. */
 hd_mx_net *hd_mx_net_of(const hd_model *model);

@@ -113,8 +113,8 @@ static void find_shapes(search *s) {
     }
 }
 
-static bool is_half(const hd_tensor *tensor) {
-    return tensor && (hd_tensor_dtype(tensor) == HD_FLOAT16 || hd_tensor_dtype(tensor) == HD_BFLOAT16);
+bool hd_mx_is_narrow(const hd_tensor *array) {
+    return array && (hd_tensor_dtype(array) == HD_FLOAT16 || hd_tensor_dtype(array) == HD_BFLOAT16);
 }
 
 /* By their bare names: in `bare` as they are, and in `wide` as the graph holds them. */
@@ -127,7 +127,7 @@ static hd_status sort_weights(const hd_bundle *given, hd_bundle *bare, hd_bundle
         doubles += hd_tensor_dtype(tensor) == HD_FLOAT64;
         reals += hd_is_float(hd_tensor_dtype(tensor));
         HD_TRY(hd_bundle_set(bare, name, tensor, err));
-        if (is_half(tensor))
+        if (hd_mx_is_narrow(tensor))
             HD_TRY(hd_tensor_convert(tensor, HD_FLOAT32, &widened, err));
         hd_status status = hd_bundle_set(wide, name, widened ? widened : tensor, err);
         hd_tensor_release(widened);
@@ -207,7 +207,9 @@ static hd_status finish(const hd_mx_assembly *a, const hd_bundle *bare, const hd
     hd_mx_net *net = a->net;
     const hd_model *model = a->model;
     for (hd_mx_parameter *p = net->parameters; p < net->parameters + net->parameter_count; p++) {
-        p->is_half |= is_half(hd_bundle_find(bare, p->name));
+        const hd_tensor *array = hd_bundle_find(bare, p->name);
+        if (hd_mx_is_narrow(array))
+            p->narrow = hd_tensor_dtype(array);
         if (!p->is_given)
             hd_mx_initialise(&net->symbol.nodes[p->node], p, net->options.seed);
     }

@@ -91,6 +91,11 @@ static hd_status choose_heads(hd_mx_net *net, const hd_mxnet_options *options, h
     return HD_OK;
 }
 
+static bool is_weight(const hd_mx_node *node, int input) {
+    const hd_mx_type *type = node->type;
+    return type && hd_in_set(type->weights, input) && !(type->lacks_weights && type->lacks_weights(node));
+}
+
 static void mark_inputs(hd_mx_net *net, bool with_labels) {
     for (int i = net->symbol.node_count; i-- > 0;) {
         const hd_mx_node *node = &net->symbol.nodes[i];
@@ -101,7 +106,7 @@ static void mark_inputs(hd_mx_net *net, bool with_labels) {
                 continue;
             use->is_label |= with_labels && !use->is_needed;
             use->is_needed = true;
-            use->is_parameter |= node->type && hd_in_set(node->type->weights, k);
+            use->is_parameter |= is_weight(node, k);
         }
     }
 }

@@ -3,7 +3,7 @@
  *   - The inputs are the variables that are no parameters: the data, and after them any labels.
  *   - A parameter is a variable of the same name, with Module's multipliers in its role. It is frozen if its
  *     lr_mult is 0. Auxiliary states are statistics, which a training step updates.
- *   - What the files have in float16 is held and computed in float32.
+ *   - What the files have in float16 or bfloat16 is held and computed in float32.
  *   - Without `with_loss`, a loss layer only computes its output, and what only its label needs is left out.
  *     With it, each also gives a scalar "NAME_loss" with the layer's gradient. These are outputs after the
  *     symbol's own, and HD_METADATA_LOSS adds them up. */
@@ -52,7 +52,7 @@ void hd_mxnet_note_weights(hd_model *model, const hd_bundle *weights);
 
 /* Every parameter of the symbol, also one that the graph has no use for. */
 hd_status hd_mxnet_parameters(const hd_model *model, hd_bundle **out, hd_error **err);
-/* Those, by the path's ending as .npz, or as .params: named "arg:" or "aux:", and in float16 if they came so.
+/* Those, by the path's ending as .npz, or as .params: named "arg:" or "aux:", and in 16 bits if they came so.
  */
 hd_status hd_mxnet_save_parameters(const hd_model *model, const char *path, hd_error **err);
 /* As ONNX, without the labels and the losses. Sizes that nobody chose are left free. */

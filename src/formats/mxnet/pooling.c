@@ -1,5 +1,6 @@
 /* Pooling over windows, over whole maps, and into a fixed number of bins. */
 #include <float.h>
+#include <string.h>
 
 #include "formats/maxima.h"
 #include "formats/mxnet/window.h"
@@ -42,9 +43,10 @@ static hd_value pad_maps(const hd_mx_site *s, hd_value x, const int64_t start[],
 }
 
 /* With real padding, a window may hold nothing else, which ONNX's pooling does not allow. `overhang` is how far
- * the last window may reach beyond the layer's own padding. */
+ * the last window may reach beyond the layer's own padding. The first version's padding is zeros even to a
+ * maximum, and its mean is over the whole kernel. */
 static hd_value pool_padded(const hd_mx_site *s, hd_value x, int kind, const hd_mx_window *w,
-                            const int64_t overhang[]) {
+                            const int64_t overhang[], bool is_v1) {
     hd_builder *b = s->b;
     hd_mx_window bare = *w;
     bare.pads = (hd_mx_tuple){0};
@@ -55,12 +57,16 @@ static hd_value pool_padded(const hd_mx_site *s, hd_value x, int kind, const hd_
         ends[i] = w->pads.at[i] + overhang[i];
         taps *= (double)w->kernel.at[i];
     }
-    hd_value padded = pad_maps(s, x, w->pads.at, ends, kind == MAX ? -FLT_MAX : 0);
+    hd_value padded = is_v1 && kind == MAX
+                          ? pad_maps(s, pad_maps(s, x, w->pads.at, w->pads.at, 0), NULL, overhang, -FLT_MAX)
+                          : pad_maps(s, x, w->pads.at, ends, kind == MAX ? -FLT_MAX : 0);
     if (kind == MAX)
         return HD_APPLY_WITH(b, max_pool, attrs, padded);
     hd_value mean = HD_APPLY_WITH(b, average_pool, attrs, padded);
     if (kind != AVERAGE)
         return hd_b_scale(b, mean, taps);
+    if (is_v1)
+        return mean;
     hd_value one_map = HD_SIZES(b, 1, 1);
     one_map = hd_b_concat(b, 0, HD_VALUES(one_map, hd_b_sizes(b, x, 2, s->from.rank)));
     hd_value counted = hd_mx_full(s, one_map, s->from.dtype, 1);
@@ -73,6 +79,7 @@ static hd_value pool_windows(const hd_mx_site *s, hd_value x, int kind) {
     hd_mx_window w = hd_mx_read_window(s);
     int convention = hd_mx_choice(s, "pooling_convention", "valid full same", "valid");
     bool is_old = !hd_mx_attr(s->node, "pooling_convention") && hd_mx_rounds_up_of_old(s);
+    bool is_v1 = is_old || strcmp(s->node->op, "Pooling_v1") == 0;
     bool is_plain = kind <= AVERAGE && convention != SAME, has_overhang = false, is_padded = false;
     int64_t overhang[HD_MAX_RANK] = {0};
     for (int i = 0; i < w.rank; i++) {
@@ -89,9 +96,10 @@ static hd_value pool_windows(const hd_mx_site *s, hd_value x, int kind) {
                       hd_shape_text(&s->from).text);
     }
     bool counts_padding = kind == AVERAGE && is_padded && hd_mx_flag(s, "count_include_pad", true);
+    is_plain &= !is_v1 || !(kind == MAX ? is_padded : has_overhang);
     /* Runtimes disagree on what a mean counts when it rounds up. */
     if (!is_plain || (counts_padding && has_overhang))
-        return pool_padded(s, x, kind, &w, overhang);
+        return pool_padded(s, x, kind, &w, overhang, is_v1);
     hd_attr attrs[] = {HD_MX_WINDOW_ATTRS(&w), HD_INT("ceil_mode", has_overhang), {0}, {0}};
     if (counts_padding)
         attrs[4] = (hd_attr)HD_INT("count_include_pad", 1);

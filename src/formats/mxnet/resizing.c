@@ -1,4 +1,6 @@
 /* Enlarging, resizing and warping images. */
+#include <string.h>
+
 #include "formats/mxnet/site.h"
 
 static hd_value resized(const hd_mx_site *s, hd_value x, hd_value size, const hd_attr *how) {
@@ -14,6 +16,11 @@ static hd_value enlarge_by_weights(hd_mx_site *s, int64_t scale) {
     const hd_attr *attrs =
         HD_ATTRS(HD_INTS("strides", strides, 2), HD_INTS("pads", pads, 4), HD_INT("group", channels));
     return HD_APPLY_WITH(s->b, conv_transpose, attrs, s->x, weights);
+}
+
+static bool is_nearest(const hd_mx_node *node) {
+    const char *how = hd_mx_attr(node, "sample_type");
+    return how && strcmp(how, "nearest") == 0;
 }
 
 static void up_sampling(hd_mx_site *s) {
@@ -121,9 +128,10 @@ static void sampler(hd_mx_site *s) {
                               HD_MX_PERMUTE(s->b, grid, 0, 2, 3, 1));
 }
 
-const hd_mx_type hd_mx_resizing_types[] = {{"UpSampling", up_sampling, {1, HD_MX_MANY}, .weights = HD_IN(1)},
-                                           {"_contrib_BilinearResize2D", bilinear_resize, .inputs = {1, 2}},
-                                           {"GridGenerator", grid_generator, .inputs = {1, 1}},
-                                           {"BilinearSampler", sampler, {2, 2}, .variant = 0},
-                                           {"SpatialTransformer", sampler, {2, 2}, .variant = 1},
-                                           {0}};
+const hd_mx_type hd_mx_resizing_types[] = {
+    {"UpSampling", up_sampling, {1, HD_MX_MANY}, .weights = HD_IN(1), .lacks_weights = is_nearest},
+    {"_contrib_BilinearResize2D", bilinear_resize, .inputs = {1, 2}},
+    {"GridGenerator", grid_generator, .inputs = {1, 1}},
+    {"BilinearSampler", sampler, {2, 2}, .variant = 0},
+    {"SpatialTransformer", sampler, {2, 2}, .variant = 1},
+    {0}};

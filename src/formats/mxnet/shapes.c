@@ -104,7 +104,8 @@ hd_type hd_mx_input_shape(hd_mx_assembly *a, int node, const hd_type *usual) {
             continue;
         if (axis == 0 || (told < 0 && !is_channels))
             a->net->open_axes[node] |= 1U << axis;
-        if (told >= 0 && (usual || own < 0)) {
+        /* A declared size holds, but the batch follows the other inputs. */
+        if (told >= 0 && (own < 0 || (usual && axis == 0))) {
             *size = told;
         } else if (axis == 0) {
             *size = open_batch(a, own);

@@ -44,6 +44,7 @@ typedef struct hd_mx_type {
     /* For a function that builds several types. */
     const hd_op *op;
     int variant;
+    bool (*lacks_weights)(const hd_mx_node *node); /* may be NULL; whether `weights` is void for a node */
 } hd_mx_type;
 
 extern const hd_mx_type hd_mx_window_types[], hd_mx_pooling_types[], hd_mx_product_types[],

@@ -59,22 +59,29 @@ static hd_status make_tensor(const hd_mx_site *own, int node, wish w, hd_tensor 
     return hd_b_ok(own->b) ? hd_tensor_empty(&type, out, err) : own->b->status;
 }
 
+static hd_dtype declared_narrow_type(const hd_mx_node *node) {
+    const char *code = hd_mx_attr(node, "__dtype__");
+    return !code                     ? HD_NO_DTYPE
+           : strcmp(code, "2") == 0  ? HD_FLOAT16
+           : strcmp(code, "12") == 0 ? HD_BFLOAT16
+                                     : HD_NO_DTYPE;
+}
+
 static hd_value make_parameter(hd_mx_site *s, int node, wish w) {
     hd_mx_assembly *a = s->assembly;
     hd_mx_site own = site_of(s, node);
-    const char *name = own.node->name, *dtype = hd_mx_attr(own.node, "__dtype__");
+    const char *name = own.node->name;
     hd_tensor *given = a->weights ? hd_bundle_find(a->weights, name) : NULL, *tensor = NULL;
     if (!hd_b_check(s->b, make_tensor(&own, node, w, given, &tensor, &s->b->error)) || !tensor)
         return HD_NONE;
-    a->net->parameters[a->net->parameter_count++] =
-        (hd_mx_parameter){name,
-                          w.slot,
-                          node,
-                          (int)a->net->layer_count,
-                          tensor,
-                          w.is_state,
-                          .is_half = dtype && strcmp(dtype, "2") == 0,
-                          .is_given = given != NULL};
+    a->net->parameters[a->net->parameter_count++] = (hd_mx_parameter){name,
+                                                                      w.slot,
+                                                                      node,
+                                                                      (int)a->net->layer_count,
+                                                                      tensor,
+                                                                      w.is_state,
+                                                                      .narrow = declared_narrow_type(own.node),
+                                                                      .is_given = given != NULL};
     return hd_graph_add_variable(a->model->graph, name, tensor, role_of(s, &own, w, hd_tensor_dtype(tensor)));
 }
 

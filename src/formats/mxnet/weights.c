@@ -6,7 +6,6 @@
 #include "formats/mxnet/assembly.h"
 #include "formats/mxnet/params.h"
 #include "formats/npy/npy.h"
-#include "graph/standardize.h"
 
 bool hd_is_mxnet(const hd_model *model) {
     return hd_mx_net_of(model) != NULL;
@@ -47,8 +46,8 @@ static hd_status add_parameter(const hd_mx_parameter *p, hd_tensor *tensor, bool
     if (name->failed)
         return hd_fail_memory(err);
     hd_tensor *narrowed = NULL;
-    if (as_saved && p->is_half)
-        HD_TRY(hd_tensor_convert(tensor, HD_FLOAT16, &narrowed, err));
+    if (as_saved && p->narrow != HD_NO_DTYPE)
+        HD_TRY(hd_tensor_convert(tensor, p->narrow, &narrowed, err));
     hd_status status = hd_bundle_set(to, hd_buffer_text(name), narrowed ? narrowed : tensor, err);
     hd_tensor_release(narrowed);
     return status;
@@ -71,9 +70,6 @@ static hd_status list_parameters(const hd_model *model, bool as_saved, hd_bundle
 
 hd_status hd_mxnet_save_parameters(const hd_model *model, const char *path, hd_error **err) {
     const hd_mx_net *net = hd_mx_net_of(model);
-    if (hd_graph_find(model->graph, HD_INPUT_MEAN) != HD_NONE)
-        return hd_fail(err, HD_E_UNSUPPORTED,
-                       "%s: the symbol has no place for the standardisation; save it as .onnx", path);
     for (const hd_mx_parameter *p = net->parameters; p < net->parameters + net->parameter_count; p++) {
         const hd_type *type = &latest_tensor(model, p)->view.type;
         if (type->rank > 1 && !hd_same_shape(type, &p->tensor->view.type))
@@ -103,6 +99,14 @@ static void repeat_shape(void *user, const char *name, size_t index, int32_t *ra
     }
 }
 
+/* What earlier files gave reaches a new build in float32. */
+static void keep_narrow_types(const hd_mx_net *old, hd_mx_net *net) {
+    for (const hd_mx_parameter *p = old->parameters; p < old->parameters + old->parameter_count; p++)
+        for (size_t i = 0; p->narrow != HD_NO_DTYPE && i < net->parameter_count; i++)
+            if (net->parameters[i].node == p->node && net->parameters[i].narrow == HD_NO_DTYPE)
+                net->parameters[i].narrow = p->narrow;
+}
+
 /* `weights` gains the parameters that earlier files gave. */
 static hd_status build_again(hd_model *model, hd_bundle *weights, hd_error **err) {
     hd_mx_net *net = hd_mx_net_of(model);
@@ -116,6 +120,7 @@ static hd_status build_again(hd_model *model, hd_bundle *weights, hd_error **err
     options.user = net;
     hd_model *fresh;
     HD_TRY(hd_mxnet_build(model->context, net->text, model->path, &options, &fresh, err));
+    keep_narrow_types(net, hd_mx_net_of(fresh));
     hd_graph *graph = fresh->graph;
     fresh->graph = NULL;
     hd_model_replace_graph(model, graph);
@@ -148,6 +153,7 @@ void hd_mxnet_note_weights(hd_model *model, const hd_bundle *weights) {
     for (hd_mx_parameter *p = net->parameters; p < net->parameters + net->parameter_count; p++) {
         const hd_tensor *array = hd_bundle_find(weights, p->name);
         p->is_given |= array != NULL;
-        p->is_half |= array && hd_tensor_dtype(array) == HD_FLOAT16;
+        if (hd_mx_is_narrow(array))
+            p->narrow = hd_tensor_dtype(array);
     }
 }
