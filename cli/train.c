@@ -212,17 +212,27 @@ static void draw_confusion(const training *run, json_t *report) {
         report_file(report, "confusion", "confusion matrix", confusion);
 }
 
+/* What the save would refuse is refused before the training. */
+static void check_save(const hd_model *model) {
+    const char *path = fit_flags.save.text;
+    if (path && flags.standardize.given && (is_caffe(model) || is_mxnet(model)) &&
+        !has_extension(path, ".onnx"))
+        usage_error("--save %s: the weights of a %s have no place for --standardize; end the name in .onnx",
+                    path, is_caffe(model) ? "prototxt" : "symbol");
+    bool stays_cortex = is_cortex(model) && !flags.standardize.given;
+    check_output("--save", path,
+                 is_caffe(model)   ? ".onnx .npz .caffemodel .h5"
+                 : is_mxnet(model) ? ".onnx .npz .params"
+                 : stays_cortex    ? ".onnx .npz .nippy"
+                                   : ".onnx .npz");
+}
+
 static void train_model(const char *const operands[]) {
     check_flags(operands[0]);
     training run = {.model_path = operands[0]};
     run.model =
         load_model_for_data(run.model_path, (uint64_t)fit_flags.seed.integer, fit_flags.batch.integer, true);
-    bool stays_cortex = is_cortex(run.model) && !flags.standardize.given;
-    check_output("--save", fit_flags.save.text,
-                 is_caffe(run.model)                               ? ".onnx .npz .caffemodel .h5"
-                 : is_mxnet(run.model) && !flags.standardize.given ? ".onnx .npz .params"
-                 : stays_cortex                                    ? ".onnx .npz .nippy"
-                                                                   : ".onnx .npz");
+    check_save(run.model);
     int64_t tied = free_batch(run.model);
     renew_trainer(&run, tied, fit_flags.lr.real, fit_flags.epochs.integer);
     run.dataset = open_training_data(&run);

@@ -135,6 +135,46 @@ def test_saved_weights_come_back(name: str) -> None:
     assert all(np.array_equal(again[key], first[key]) for key in first)
 
 
+@pytest.mark.parametrize("name", ["w.caffemodel", "w.npz"])
+def test_layers_of_one_name_get_their_own_weights_back(name: str) -> None:
+    product = """layer {name: "l" type: "InnerProduct" bottom: "%s" top: "%s" %s
+                 inner_product_param {num_output: 3 weight_filler {type: "xavier"}}}\n"""
+    shared = 'param {name: "w"}'
+    layers = [product % ends for ends in (("x", "a", ""), ("a", "b", shared), ("b", "c", shared))]
+    model, x = net(X, *layers), draw("x", (2, 3, 4, 4))
+    hardy("convert", model, "--seed", "5", name)
+    saved = parameters(model, "--seed", "5")
+    assert [saved[f"{key}/0"].shape for key in ("l", "l#2", "l#3")] == [(3, 48), (3, 3), (3, 3)]
+    wanted = x.reshape(2, 48) @ saved["l/0"].T @ saved["l#2/0"].T @ saved["l#2/0"].T
+    np.testing.assert_allclose(run(model, "--weights", name, x=x)["c"], wanted, atol=1e-5)
+
+
+def test_training_says_when_its_weights_will_not_fit_the_net() -> None:
+    np.savez("d.npz", x=draw("x", (4, 3, 4, 4)), y=np.arange(4) % 2)
+    train = (
+        "train",
+        net(X, "InnerProduct x>fc {num_output: 5}"),
+        "--data",
+        "d.npz",
+        "--steps",
+        1,
+        "--no-plots",
+    )
+    for name in ("w.caffemodel", "w.npz", "w.h5"):
+        assert "no place for --standardize" in refusal(*train, "--standardize", "--save", name, status=2)
+    hardy(*train, "--standardize", "--save", "w.onnx")
+    assert "'fc/0' is now 2x48" in hardy(*train, "--replace-head", "--save", "w.caffemodel").stderr
+
+
+def test_the_top_of_mvn_has_four_axes() -> None:
+    model = net('input: "x" input_shape {dim: [2, 3]}\n', "MVN x>y {across_channels: true}", "MVN x>z")
+    x = draw("x", (2, 3))
+    got = run(model, x=x)
+    wanted = (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True)
+    np.testing.assert_allclose(got["y"], wanted.reshape(2, 3, 1, 1), atol=1e-5)
+    assert got["z"].tolist() == np.zeros((2, 3, 1, 1)).tolist()
+
+
 def test_info_lists_layers_and_those_left_without_weights() -> None:
     model = net(X, CONV, "BatchNorm conv>bn", "Scale bn>scale", "Silence scale>")
     file = caffemodel(saved_layer("conv", *map(BLOB_FORMS["packed"], WEIGHTS)))

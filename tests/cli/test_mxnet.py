@@ -45,7 +45,7 @@ def test_the_manual_lists_only_operators_that_are_known() -> None:
 def write_params(path: str, arrays: dict[str, np.ndarray]) -> str:
     body = struct.pack("<3Q", 0x112, 0, len(arrays))
     for x in arrays.values():
-        code = ["float32", "float64", "float16"].index(x.dtype.name)
+        code = {"float32": 0, "float64": 1, "float16": 2, "uint16": 12}[x.dtype.name]  # the last is bfloat16
         body += struct.pack(f"<Iii{x.ndim}q3i", 0xF993FAC9, 0, x.ndim, *x.shape, 1, 0, code) + x.tobytes()
     body += struct.pack("<Q", len(arrays))
     Path(path).write_bytes(body + b"".join(struct.pack("<Q", len(name)) + name.encode() for name in arrays))
@@ -153,8 +153,33 @@ def test_a_symbol_may_be_saved_by_any_editor(encoding: str) -> None:
     np.testing.assert_array_equal(outputs(*model)["softmax_output"], wanted["softmax_output"])
 
 
+def test_a_declared_shape_holds_beside_another_input() -> None:
+    s = Symbol()
+    both = s.add(
+        "Concat", "c", s.variable("data", __shape__=(1, 3)), s.variable("b", __shape__=(1, 5)), num_args=2
+    )
+    assert [port["shape"][1] for port in report("info", s.save("s.json", both))["inputs"]] == [3, 5]
+
+
+def test_every_variable_of_nearest_up_sampling_is_an_input() -> None:
+    s = Symbol()
+    up = s.add(
+        "UpSampling", "u", s.variable("data"), s.variable("b"), scale=2, sample_type="nearest", num_args=2
+    )
+    assert [port["name"] for port in report("info", s.save("s.json", up))["inputs"]] == ["data", "b"]
+
+
+@pytest.mark.parametrize("name", ["w.params", "w.npz"])
+def test_standardising_is_refused_at_once_if_the_file_has_no_place_for_it(name: str) -> None:
+    train = ("train", classifier(), "--data", "data.npz", "--standardize", "--save", name)
+    assert "no place for --standardize" in refusal(*train, status=2)
+
+
 def test_weights_come_back_as_they_came() -> None:
     arrays = {name: x.astype(np.float16) if "conv" in name else x for name, x in weights().items()}
+    arrays["arg:fc_bias"] = (np.array([2.0**17, 2.0**-30, 1], np.float32).view(np.uint32) >> 16).astype(
+        np.uint16
+    )
     hardy("convert", classifier(), "--weights", write_params("half.params", arrays), "again.params")
     assert Path("again.params").read_bytes() == Path("half.params").read_bytes()
 

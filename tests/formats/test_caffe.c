@@ -6,6 +6,8 @@
 #include "base/random.h"
 #include "formats/caffe/caffe.h"
 #include "formats/hdf5/hdf5.h"
+#include "graph/edit.h"
+#include "graph/standardize.h"
 #include "hardy/session.h"
 #include "support/files.h"
 
@@ -111,6 +113,46 @@ static void damaged_weights_change_nothing(void **state) {
                    "layer 'p': blob 0 is 2 in this file, but scalar");
     assert_true(hd_model_stamp(loaded, false) == stamp);
     hd_model_release(loaded);
+}
+
+static void weights_must_fit_a_new_head(void **state) {
+    (void)state;
+    static const char *const names[][2] = {{"old.caffemodel", "new.caffemodel"}, {"old.npz", "new.npz"}};
+    for (int i = 0; i < 6; i++) {
+        const char *const *name = names[i % 2];
+        loaded = load_text("input: 'x' input_shape {dim: [1, 100]}"
+                           "layer {name: 'fc' type: 'InnerProduct' bottom: 'x' top: 'y' inner_product_param "
+                           "{num_output: 10}}");
+        assert_ok(hd_model_save(loaded, scratch_path(name[0]), ERR));
+        assert_ok(hd_model_replace_head(loaded, (int64_t[]){1, 3, 2000}[i / 2], 0, ERR));
+        assert_ok(hd_model_save(loaded, scratch_path(name[1]), ERR));
+        assert_ok(hd_model_load_weights(loaded, scratch_path(name[1]), ERR));
+        assert_refused(hd_model_load_weights(loaded, scratch_path(name[0]), ERR), HD_E_SHAPE,
+                       "is 10x100 in this file");
+        hd_model_release(loaded);
+    }
+}
+
+static void a_standardisation_is_not_lost_in_saving(void **state) {
+    (void)state;
+    static const char *const pairs[][2] = {{HD_INPUT_MEAN, HD_INPUT_STD}, {HD_OUTPUT_MEAN, HD_OUTPUT_STD}};
+    hd_tensor *one = tensor_of(HD_TYPE(HD_FLOAT32, 1), (double[]){1});
+    for (size_t i = 0; i < HD_COUNT(pairs); i++) {
+        hd_model *model = load_text(
+            "input: 'x' input_shape {dim: [1, 1]} layer {name: 'r' type: 'PReLU' bottom: 'x' top: 'y'}");
+        hd_bundle *statistics;
+        hd_graph *scaled;
+        assert_ok(hd_bundle_create(&statistics, ERR));
+        for (int k = 0; k < 2; k++)
+            assert_ok(hd_bundle_set(statistics, pairs[i][k], one, ERR));
+        assert_ok(hd_graph_standardize(model->graph, statistics, &scaled, ERR));
+        assert_ok(hd_model_adopt(model, scaled, ERR));
+        assert_refused(hd_model_save(model, scratch_path(i ? "w.npz" : "w.caffemodel"), ERR), HD_E_UNSUPPORTED,
+                       "no place for the standardisation");
+        hd_bundle_release(statistics);
+        hd_model_release(model);
+    }
+    hd_tensor_release(one);
 }
 
 static hd_status load_save_and_reload(void *context, hd_error **err) {
@@ -273,6 +315,8 @@ int main(void) {
         TEST(each_session_carries_its_own_recurrent_state),
         TEST(names_roles_and_losses_are_kept),
         TEST(damaged_weights_change_nothing),
+        TEST(weights_must_fit_a_new_head),
+        TEST(a_standardisation_is_not_lost_in_saving),
         TEST(lack_of_memory_is_reported),
         TEST(odd_layers_are_built_or_refused),
         TEST(hdf5_files_hold_arrays_and_text),

@@ -170,16 +170,8 @@ hd_status hd_caffe_blob_of(const hd_tensor *tensor, hd_arena *arena, caffe_blob 
 }
 
 const char *hd_caffe_blob_key(hd_arena *arena, const char *prefix, const hd_caffe_layer *layer, size_t index) {
-    const char *own = index < layer->blobs.count && layer->blobs.items[index].is_owner
-                          ? layer->blobs.items[index].variable
-                          : NULL;
-    size_t size = strlen(prefix) + strlen(own ? own : layer->name) + 24;
-    char *key = hd_arena_alloc(arena, size, 1);
-    if (key && own)
-        snprintf(key, size, "%s%s", prefix, own);
-    else if (key)
-        snprintf(key, size, "%s%s/%zu", prefix, layer->name, index);
-    return key;
+    return index < layer->blobs.count ? hd_arena_printf(arena, "%s%s", prefix, layer->blobs.items[index].key)
+                                      : hd_arena_printf(arena, "%s%s/%zu", prefix, layer->name, index);
 }
 
 hd_status hd_caffe_blob_load(const char *path, hd_tensor **out, hd_error **err) {

@@ -11,7 +11,7 @@ hd_status hd_caffe_blob_decode(hd_pb_bytes bytes, hd_arena *arena, caffe_blob *o
 hd_status hd_caffe_blob_type(const caffe_blob *blob, hd_type *out, hd_error **err);
 /* For a blob that has passed hd_caffe_blob_type. */
 void hd_caffe_blob_copy(const caffe_blob *blob, int64_t count, float *to);
-/* "LAYER/INDEX" after a prefix; NULL if memory ran out. The second layer of one name is "LAYER#2". */
+/* A blob's key after a prefix, also for one that the layer lacks; NULL if memory ran out. */
 const char *hd_caffe_blob_key(hd_arena *arena, const char *prefix, const hd_caffe_layer *layer, size_t index);
 
 #endif

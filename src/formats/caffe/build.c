@@ -74,9 +74,12 @@ static hd_status note_losses(const assembly *a, hd_error **err) {
 
 static hd_status finish(assembly *a, hd_error **err) {
     hd_caffe_net *net = a->shared.net;
-    for (size_t i = net->layers.count; i-- > 0;)
-        if (!hd_names_set(&net->places, net->layers.items[i].name, (int64_t)i))
+    for (size_t i = net->layers.count; i-- > 0;) {
+        hd_caffe_layer *layer = &net->layers.items[i];
+        layer->namesake = hd_caffe_layer_named(net, layer->name);
+        if (!hd_names_set(&net->places, layer->name, (int64_t)i))
             return hd_fail_memory(err);
+    }
     HD_TRY(name_values(a, err));
     add_outputs(a);
     HD_TRY(hd_graph_verify(a->shared.model->graph, err));
@@ -141,6 +144,14 @@ const hd_caffe_net *hd_caffe_net_of(const hd_model *model) {
 
 hd_tensor *hd_caffe_blob_tensor(const hd_model *model, const hd_caffe_blob *blob) {
     return model->graph->values[hd_graph_find(model->graph, blob->variable)].tensor;
+}
+
+const hd_type *hd_caffe_blob_shape(const hd_model *model, const hd_caffe_blob *blob) {
+    const hd_tensor *tensor = hd_caffe_blob_tensor(model, blob);
+    /* A layer that shares a blob may see the same elements in a shape of its own. */
+    if (!tensor || (!blob->is_owner && hd_tensor_count(tensor) == hd_type_count(&blob->type)))
+        return &blob->type;
+    return &tensor->view.type;
 }
 
 const hd_caffe_layer *hd_caffe_layer_named(const hd_caffe_net *net, const char *name) {

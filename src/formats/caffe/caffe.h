@@ -70,7 +70,8 @@ typedef struct hd_caffe_top {
 
 typedef struct hd_caffe_blob {
     const char *variable; /* the owner's, for one that is shared */
-    hd_type type;
+    const char *key;      /* "LAYER/INDEX"; the second layer of one name is "LAYER#2" */
+    hd_type type;         /* as the net's file has it */
     bool is_owner;
 } hd_caffe_blob;
 
@@ -79,6 +80,7 @@ typedef struct hd_caffe_layer {
     caffe_strings bottoms;
     HD_PB_LIST(hd_caffe_top) tops;
     HD_PB_LIST(hd_caffe_blob) blobs;
+    const struct hd_caffe_layer *namesake; /* the next layer of its name, or NULL */
     bool has_weights; /* a file, or the prototxt itself, has given its blobs their values */
 } hd_caffe_layer;
 
@@ -97,6 +99,8 @@ const hd_caffe_layer *hd_caffe_layer_named(const hd_caffe_net *net, const char *
 hd_layer_info hd_caffe_describe_layer(const hd_model *model, size_t index);
 /* Borrowed. NULL if an edit has dropped it from the model. */
 hd_tensor *hd_caffe_blob_tensor(const hd_model *model, const hd_caffe_blob *blob);
+/* Its shape now, for a new head has another than the file gave it. */
+const hd_type *hd_caffe_blob_shape(const hd_model *model, const hd_caffe_blob *blob);
 
 /* Weights. hd_model_load_weights and hd_model_save lead here. */
 

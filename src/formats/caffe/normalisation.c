@@ -172,8 +172,10 @@ static void lrn(hd_site *s) {
 static void mvn(hd_site *s) {
     hd_builder *b = s->b;
     const caffe_mvn *p = CAFFE_PARAM(s->layer, mvn);
-    uint32_t axes = hd_axis_range(p->across_channels.value ? 1 : 2, s->from.rank);
-    s->out[0] = HD_APPLY(b, sub, s->x, mean_over(s, s->x, axes, true));
+    int rank = (int)hd_max(s->from.rank, 4); /* Caffe's top is always N x C x H x W */
+    hd_value x = hd_b_trail(b, s->x, rank - s->from.rank);
+    uint32_t axes = hd_axis_range(p->across_channels.value ? 1 : 2, rank);
+    s->out[0] = HD_APPLY(b, sub, x, mean_over(s, x, axes, true));
     if (!p->normalize_variance.value)
         return;
     hd_value variance = mean_over(s, HD_APPLY(b, mul, s->out[0], s->out[0]), axes, true);

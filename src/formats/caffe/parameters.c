@@ -25,6 +25,10 @@ static hd_status borrow(hd_site *s, size_t index, const hd_type *type, hd_tensor
     const hd_caffe_layer *layer = lender ? hd_caffe_layer_named(hd_caffe_net_of(lender), s->layer->name) : NULL;
     if (!layer)
         return HD_OK;
+    for (const hd_caffe_layer *later = layer->namesake; later; later = later->namesake)
+        if (index < later->blobs.count &&
+            strcmp(later->blobs.items[index].key, s->record->blobs.items[index].key) == 0)
+            layer = later;
     hd_tensor *tensor =
         index < layer->blobs.count ? hd_caffe_blob_tensor(lender, &layer->blobs.items[index]) : NULL;
     if (!tensor || !hd_same_shape(&tensor->view.type, type))
@@ -104,6 +108,7 @@ static hd_value add_blob(hd_site *s, const hd_type *type, const caffe_filler *fi
         !blob)
         return HD_NONE;
     blob->type = *type;
+    blob->key = hd_site_name(s, "", index);
     const caffe_param_spec *spec =
         index < s->layer->param.count ? &s->layer->param.items[index] : &caffe_param_spec_defaults;
     bool is_shared = spec->name && *spec->name;
@@ -111,7 +116,7 @@ static hd_value add_blob(hd_site *s, const hd_type *type, const caffe_filler *fi
     if (owner >= 0)
         return join_sharing(s, &s->shared->sharing.items[owner], spec, blob);
     blob->is_owner = true;
-    blob->variable = hd_site_name(s, "", index);
+    blob->variable = blob->key;
     hd_tensor *tensor = NULL;
     if (hd_b_ok(b))
         hd_b_check(b, first_values(s, index, blob->variable, type, filler, &tensor, &b->error));

@@ -1,6 +1,5 @@
 /* Saving a model's weights as Caffe reads them. */
-#include <string.h>
-
+#include "base/context.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "formats/caffe/blob.h"
@@ -18,17 +17,16 @@ typedef struct saving {
 static hd_status gather_blob(saving *s, const hd_caffe_layer *layer, size_t index, hd_error **err) {
     const hd_caffe_blob *blob = &layer->blobs.items[index];
     hd_tensor *tensor = hd_caffe_blob_tensor(s->model, blob), *host, *shaped;
-    const char *key = hd_caffe_blob_key(&s->arena, "", layer, index);
-    if (!key)
-        return hd_fail_memory(err);
     if (!tensor)
         return HD_OK;
     HD_TRY(hd_tensor_place(tensor, NULL, &host, err));
-    /* A new head has another shape than the file gave it. */
-    const hd_type *type = blob->is_owner ? &host->view.type : &blob->type;
+    const hd_type *type = hd_caffe_blob_shape(s->model, blob);
+    if (type->rank > 1 && !hd_same_shape(type, &blob->type))
+        hd_warn(s->model->context, "%s: '%s' is now %s; change the num_output of '%s' in %s to suit", s->path,
+                blob->key, hd_shape_text(type).text, layer->name, s->model->path);
     hd_status status = hd_tensor_view(host, type->dims, NULL, (size_t)type->rank, 0, &shaped, err);
     if (status == HD_OK)
-        status = hd_bundle_set(s->blobs, key, shaped, err);
+        status = hd_bundle_set(s->blobs, blob->key, shaped, err);
     hd_tensor_release(shaped);
     hd_tensor_release(host);
     return status;
@@ -39,7 +37,7 @@ static hd_status write_hdf5_layer(saving *s, hd_hdf5 *file, const hd_caffe_layer
         const char *key = hd_caffe_blob_key(&s->arena, "data/", layer, i);
         if (!key)
             return hd_fail_memory(err);
-        hd_tensor *tensor = hd_bundle_find(s->blobs, key + strlen("data/"));
+        hd_tensor *tensor = hd_bundle_find(s->blobs, layer->blobs.items[i].key);
         if (tensor && layer->blobs.items[i].is_owner)
             HD_TRY(hd_hdf5_write(file, key, tensor, err));
     }
@@ -68,9 +66,9 @@ static hd_status describe_layer(saving *s, const hd_caffe_layer *layer, caffe_ne
         *top = layer->tops.items[i].blob;
     }
     for (size_t i = 0; i < layer->blobs.count; i++) {
-        const char *key = hd_caffe_blob_key(&s->arena, "", layer, i);
+        const char *key = layer->blobs.items[i].key;
         caffe_blob *blob = HD_PB_APPEND(&s->arena, described.blobs);
-        if (!key || !blob)
+        if (!blob)
             return hd_fail_memory(err);
         if (!hd_bundle_find(s->blobs, key))
             return HD_OK;

@@ -58,22 +58,23 @@ typedef struct loading {
     hd_arena arena;
     HD_PB_LIST(transfer) transfers;
     hd_names given;  /* the variables that they go to */
+    hd_names met;    /* for each name in the file, the place of the layer that it last went to */
     hd_bundle *held; /* the tensors that transfers borrow from */
 } loading;
 
 static hd_status plan_transfer(loading *l, hd_caffe_layer *layer, size_t index, const caffe_blob *from,
                                hd_error **err) {
     const hd_caffe_blob *to = &layer->blobs.items[index];
+    const hd_type *wanted = hd_caffe_blob_shape(l->model, to);
     hd_type held;
     hd_status status = hd_caffe_blob_type(from, &held, err);
     HD_TRY(hd_error_within(err, status, "%s: layer '%s', blob %zu", l->path, layer->name, index));
-    if (!hd_caffe_blob_fits(from, &to->type))
+    if (!hd_caffe_blob_fits(from, wanted))
         return hd_fail(
             err, HD_E_SHAPE,
             "%s: layer '%s': blob %zu is %s in this file, but %s in %s; if the layer is to learn afresh, "
             "rename it there",
-            l->path, layer->name, index, hd_shape_text(&held).text, hd_shape_text(&to->type).text,
-            l->model->path);
+            l->path, layer->name, index, hd_shape_text(&held).text, hd_shape_text(wanted).text, l->model->path);
     transfer *planned = HD_PB_APPEND(&l->arena, l->transfers);
     if (!planned || !hd_names_set(&l->given, to->variable, 0))
         return hd_fail_memory(err);
@@ -87,6 +88,15 @@ static hd_status refuse_count(const loading *l, const hd_caffe_layer *layer, siz
                    l->path, layer->name, count, layer->blobs.count, l->model->path);
 }
 
+/* Layers of one name are matched in their order. If the file has more of them, its last counts, as in Caffe. */
+static const hd_caffe_layer *next_named(const loading *l, const char *name) {
+    int64_t last = hd_names_find(&l->met, name);
+    if (last < 0)
+        return hd_caffe_layer_named(l->net, name);
+    const hd_caffe_layer *layer = &l->net->layers.items[last];
+    return layer->namesake ? layer->namesake : layer;
+}
+
 static hd_status plan_saved_layer(loading *l, const saved_layer *saved, hd_error **err) {
     if (saved->v0.data)
         return hd_fail(
@@ -94,8 +104,9 @@ static hd_status plan_saved_layer(loading *l, const saved_layer *saved, hd_error
             "%s: this is the V0 format of 2013, which Hardy does not read; convert the file with Caffe's "
             "upgrade_net_proto_binary",
             l->path);
-    /* As in Caffe, of several layers with one name only the first is found. */
-    hd_caffe_layer *layer = (hd_caffe_layer *)hd_caffe_layer_named(l->net, saved->name ? saved->name : "");
+    hd_caffe_layer *layer = (hd_caffe_layer *)next_named(l, saved->name ? saved->name : "");
+    if (layer && !hd_names_set(&l->met, layer->name, layer - l->net->layers.items))
+        return hd_fail_memory(err);
     if (layer && saved->blobs.count != layer->blobs.count)
         return refuse_count(l, layer, saved->blobs.count, err);
     for (size_t i = 0; layer && i < saved->blobs.count; i++) {
@@ -134,9 +145,9 @@ static hd_status plan_tensor(loading *l, hd_caffe_layer *layer, size_t index, co
         status = hd_caffe_blob_of(reals, &l->arena, &blob, err);
     hd_tensor_release(reals);
     HD_TRY(status);
-    hd_type *wanted = &layer->blobs.items[index].type;
+    const hd_type *wanted = hd_caffe_blob_shape(l->model, &layer->blobs.items[index]);
     if (blob.data.count == 1 && hd_type_count(wanted) == 1)
-        blob.shape->dim = (caffe_ints){wanted->dims, (size_t)wanted->rank, 0};
+        blob.shape->dim = (caffe_ints){(int64_t *)wanted->dims, (size_t)wanted->rank, 0};
     return plan_transfer(l, layer, index, &blob, err);
 }
 
@@ -181,9 +192,7 @@ static hd_status plan_bundle(loading *l, const hd_bundle *given, hd_error **err)
     for (hd_caffe_layer *layer = l->net->layers.items; layer < l->net->layers.items + l->net->layers.count;
          layer++) {
         for (size_t i = 0; i < layer->blobs.count; i++) {
-            const char *key = hd_caffe_blob_key(&l->arena, "", layer, i);
-            if (!key)
-                return hd_fail_memory(err);
+            const char *key = layer->blobs.items[i].key;
             if (hd_bundle_find(given, key))
                 HD_TRY(plan_tensor(l, layer, i, key, hd_bundle_find(given, key), err));
         }
@@ -249,6 +258,7 @@ static hd_status load(hd_model *model, const char *path, const hd_buffer *conten
         note_what_was_given(&l);
     hd_bundle_release(l.held);
     hd_names_free(&l.given);
+    hd_names_free(&l.met);
     hd_arena_free(&l.arena);
     return status;
 }
