@@ -44,6 +44,7 @@ static void release(hd_recycler *recycler) {
 
 static void discard(hd_storage *storage) {
     storage->recycler = NULL;
+    storage->bytes = class_bytes(class_of(storage->bytes)); /* as it was counted against the limit */
     storage->references = 1;
     hd_storage_release(storage);
 }

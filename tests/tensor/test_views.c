@@ -1,4 +1,5 @@
 /* Strided views, writing through them, DLPack and recycled storage. */
+#include "base/limit.h"
 #include "support/eager.h"
 #include "tensor/dlpack.h"
 #include "tensor/recycler.h"
@@ -148,6 +149,7 @@ static void recycled_storage_comes_back_as_new(void **state) {
     assert_ok(hd_recycler_take(recycler, 100, &storage, ERR));
     hd_recycler_close(recycler);
     hd_storage_release(storage);
+    assert_ok(hd_limit_check_room((double)hd_limit_value(HD_LIMIT_MEMORY), ERR));
 }
 
 int main(void) {
