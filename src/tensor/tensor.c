@@ -43,7 +43,7 @@ hd_status hd_tensor_empty(const hd_type *type, hd_tensor **out, hd_error **err) 
 hd_status hd_tensor_renew(hd_tensor **tensor, const hd_type *type, hd_error **err) {
     hd_tensor *old = *tensor;
     if (old && old->references == 1 && old->view.storage->references == 1 &&
-        hd_same_type(&old->view.type, type)) {
+        !old->view.storage->twin_is_ahead && hd_same_type(&old->view.type, type)) {
         old->view.storage->version++;
         return HD_OK;
     }

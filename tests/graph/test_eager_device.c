@@ -91,12 +91,26 @@ static void an_operator_without_a_kernel_is_reported_once(void **state) {
     assert_int_equal(warnings, 1);
 }
 
+static void a_renewed_tensor_forgets_what_the_device_wrote(void **state) {
+    hd_tape *t = *state;
+    use_device(t, NULL);
+    hd_variable *x = DATA(t, 1, 2, 3);
+    hd_scope scope = hd_scope_begin(t);
+    hd_tensor *result = hd_tensor_retain(hd_variable_tensor(hd_add(t, x, x)));
+    hd_scope_end(t, scope, NULL);
+    assert_ok(hd_tensor_renew(&result, &HD_TYPE(HD_FLOAT64, 3), ERR));
+    memset(hd_view_data(&result->view), 0, 3 * sizeof(double));
+    assert_holds(hd_data(t, result), 0, 0, 0);
+    hd_tensor_release(result);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TAPE_TEST(training_moves_only_the_loss_and_a_few_numbers),
         TAPE_TEST(the_host_sees_what_the_device_wrote),
         TAPE_TEST(the_device_sees_what_the_host_wrote),
         TAPE_TEST(an_operator_without_a_kernel_is_reported_once),
+        TAPE_TEST(a_renewed_tensor_forgets_what_the_device_wrote),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
