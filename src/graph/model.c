@@ -123,15 +123,15 @@ hd_status hd_model_parameters(const hd_model *model, hd_bundle **out, hd_error *
 }
 
 uint64_t hd_model_stamp(const hd_model *model, bool training) {
-    uint64_t versions = 0; /* they only rise, so their sum changes with any of them */
+    uint64_t stamp = hd_mix(model->revision);
     for (size_t v = 1; v < model->graph->value_count; v++) {
         const hd_value_info *info = &model->graph->values[v];
         if (info->kind != HD_VALUE_VARIABLE || (training && !info->role.frozen))
             continue;
         const hd_storage *storage = info->tensor->view.storage;
-        versions += storage->exposed ? (uint64_t)1 << 40 : storage->version;
+        stamp = hd_random_bits(stamp, storage->exposed ? 0 : storage->version + 1);
     }
-    return hd_random_bits(model->revision, versions);
+    return stamp;
 }
 
 hd_status hd_model_place(hd_model *model, hd_error **err) {

@@ -206,10 +206,36 @@ static void threads_share_a_loaded_model(void **state) {
     hd_context_release(context);
 }
 
+static void weights_that_are_lent_in_turn_are_followed(void **state) {
+    (void)state;
+    hd_model *model = new_model();
+    hd_graph *graph = model->graph;
+    hd_tensor *w = graph->values[hd_graph_find(graph, "w")].tensor, *other = random_tensor(FLOATS(1), 0);
+    hd_graph_add_variable(graph, "other", other, HD_WEIGHT);
+    hd_session *session;
+    assert_ok(hd_session_create(model, NULL, &session, ERR));
+    hd_tensor_lend(w);
+    hd_tensor_take_back(w);
+    hd_tensor_lend(other);
+    assert_true(gives(session, 0, 1, 3));
+    hd_tensor_take_back(other);
+    ((float *)hd_tensor_lend(w))[3] = 1;
+    assert_true(gives(session, 4, 1, 3));
+    hd_tensor_take_back(w);
+    hd_tensor_release(other);
+    hd_session_release(session);
+    hd_model_release(model);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(a_session_follows_its_weights), TEST(inner_values_are_reached_by_name),
-        TEST(wrong_inputs_are_named),        TEST(layers_are_described),
-        TEST(threads_share_a_model),         TEST(threads_share_a_loaded_model)};
+        TEST(a_session_follows_its_weights),
+        TEST(inner_values_are_reached_by_name),
+        TEST(wrong_inputs_are_named),
+        TEST(layers_are_described),
+        TEST(threads_share_a_model),
+        TEST(threads_share_a_loaded_model),
+        TEST(weights_that_are_lent_in_turn_are_followed),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
