@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "graph/model.h"
 #include "ops/batch_norm.h"
+#include "ops/check.h"
 #include "ops/compose.h"
 #include "ops/ranks.h"
 #include "tensor/element.h"
@@ -230,24 +231,61 @@ static void emit_on_whole_batch(hd_sharding *s, const hd_node *node, hd_value ou
     hd_b_emit(&s->trace->builder, node->is, s->in, node->input_count, out, node->output_count);
 }
 
+static uint32_t axis_bit(int64_t axis, int rank) {
+    int resolved;
+    return hd_resolve_axis(axis, rank, &resolved, NULL) == HD_OK ? 1U << resolved : 0;
+}
+
+static const hd_view *known_input(const hd_sharding *s, const hd_node *node, int input) {
+    return hd_b_known(&s->trace->builder, s->map[hd_node_input(node, input)]);
+}
+
+static uint32_t reversed_axes(const hd_sharding *s, const hd_node *slice, int rank) {
+    const hd_view *axes = known_input(s, slice, 3), *steps = known_input(s, slice, 4);
+    if (!steps || steps->type.rank != 1 || (axes && !hd_same_shape(&axes->type, &steps->type)))
+        return 0;
+    uint32_t reversed = 0;
+    for (int64_t i = 0; i < steps->type.dims[0]; i++)
+        if (hd_get_integer(steps, i * steps->strides[0]) < 0)
+            reversed |= axis_bit(axes ? hd_get_integer(axes, i * axes->strides[0]) : i, rank);
+    return reversed;
+}
+
+/* A bit for each axis of the first input along which elements meet or move, while its size may stay. */
+static uint32_t mixed_axes(const hd_sharding *s, const hd_node *node, int rank) {
+    const hd_operation *is = &node->is;
+    const hd_op *op = is->op;
+    if (op == &hd_op_softmax || op == &hd_op_log_softmax || op == &hd_op_hardmax ||
+        op == &hd_op_lp_normalization || op == &hd_op_top_k || op == &hd_op_roll)
+        return axis_bit(hd_int_attr(is, "axis"), rank);
+    if (op == &hd_op_layer_normalization || op == &hd_op_rms_normalization)
+        return ~(axis_bit(hd_int_attr(is, "axis"), rank) - 1); /* that one, and all after it */
+    if (op == &hd_op_mean_variance_normalization) {
+        hd_int_list axes;
+        return hd_resolve_axes_or_all(is, rank, &axes, NULL) == HD_OK ? hd_axis_bits(&axes) : 0;
+    }
+    if (op == &hd_op_cum_sum || op == &hd_op_cum_prod) {
+        const hd_view *along = known_input(s, node, 1);
+        return along && hd_type_count(&along->type) == 1 ? axis_bit(hd_get_integer(along, 0), rank) : 0;
+    }
+    if (op == &hd_op_lstm || op == &hd_op_gru || op == &hd_op_rnn)
+        return axis_bit(hd_int_attr(is, "layout") != 0, rank);
+    if (op == &hd_op_reverse_sequence)
+        return axis_bit(hd_int_attr(is, "time_axis"), rank);
+    if (op == &hd_op_trilu)
+        return axis_bit(-1, rank) | axis_bit(-2, rank);
+    return op == &hd_op_slice ? reversed_axes(s, node, rank) : 0;
+}
+
 /* Whether it works along the batch's axis, which the shape of its result would not betray. */
 static bool runs_along_batch(const hd_sharding *s, const hd_node *node) {
-    const hd_op *op = node->is.op;
     int axis = node->input_count > 0 ? batch_axis(s, node->in[0]) : -1;
     if (axis < 0)
         return false;
     hd_type x = whole_info(s, node->in[0])->type, y = whole_info(s, node->out[0])->type;
-    if (op == &hd_op_slice || op == &hd_op_split)
-        return y.dtype != HD_NO_DTYPE && y.dims[axis] != x.dims[axis];
-    if (op == &hd_op_softmax || op == &hd_op_log_softmax || op == &hd_op_hardmax ||
-        op == &hd_op_lp_normalization)
-        return (hd_int_attr(&node->is, "axis") + x.rank) % x.rank == axis;
-    const hd_view *along = op == &hd_op_cum_sum ? hd_b_known(&s->trace->builder, s->map[node->in[1]]) : NULL;
-    if (along && hd_type_count(&along->type) == 1)
-        return hd_get_integer(along, 0) == axis || hd_get_integer(along, 0) == axis - x.rank;
-    if (op == &hd_op_lstm || op == &hd_op_gru || op == &hd_op_rnn)
-        return axis == (hd_int_attr(&node->is, "layout") != 0);
-    return false;
+    bool cuts = node->is.op == &hd_op_slice || node->is.op == &hd_op_split;
+    return (cuts && y.dtype != HD_NO_DTYPE && y.dims[axis] != x.dims[axis]) ||
+           hd_in_set(mixed_axes(s, node, x.rank), axis);
 }
 
 static bool loses_batch(const hd_sharding *s, hd_value value, hd_value result) {

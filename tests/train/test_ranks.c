@@ -109,6 +109,37 @@ static hd_value running_sum_of_several_rows(hd_builder *b, hd_value scores, hd_v
     return mean_of_squares(b, HD_APPLY(b, cum_sum, rows, hd_b_scalar(b, HD_INT64, 0)), labels);
 }
 
+static hd_value running_product(hd_builder *b, hd_value scores, hd_value labels) {
+    hd_value factors = HD_APPLY(b, sigmoid, scores);
+    return weighted_entropy(b, HD_APPLY(b, cum_prod, factors, hd_b_scalar(b, HD_INT64, 0)), labels);
+}
+
+static hd_value standardised_across_samples(hd_builder *b, hd_value scores, hd_value labels) {
+    const hd_attr *attrs = HD_ATTRS(HD_INTS("axes", (int64_t[]){0}, 1));
+    return weighted_entropy(b, HD_APPLY_WITH(b, mean_variance_normalization, attrs, scores), labels);
+}
+
+static hd_value normalised_as_one_layer(hd_builder *b, hd_value scores, hd_value labels) {
+    hd_value scale = hd_b_full(b, &HD_TYPE(HD_FLOAT32, CLASSES), 1);
+    return weighted_entropy(b, HD_APPLY_WITH(b, rms_normalization, HD_ATTRS(HD_INT("axis", 0)), scores, scale),
+                            labels);
+}
+
+static hd_value reversed_samples(hd_builder *b, hd_value scores, hd_value labels) {
+    hd_value back = hd_b_ints(b, (int64_t[]){-1}, 1), end = hd_b_ints(b, (int64_t[]){INT64_MIN}, 1);
+    return weighted_entropy(b, HD_APPLY(b, slice, scores, back, end, HD_NONE, back), labels);
+}
+
+static hd_value sorted_samples(hd_builder *b, hd_value scores, hd_value labels) {
+    hd_value all = HD_APPLY_WITH(b, shape, HD_ATTRS(HD_INT("end", 1)), scores), sorted[2];
+    hd_b_emit(b, (hd_operation){&hd_op_top_k, HD_ATTRS(HD_INT("axis", 0))}, HD_VALUES(scores, all), sorted, 2);
+    return weighted_entropy(b, sorted[0], labels);
+}
+
+static hd_value triangle_of_samples(hd_builder *b, hd_value scores, hd_value labels) {
+    return weighted_entropy(b, HD_APPLY(b, trilu, scores), labels);
+}
+
 /* A linear layer, whose loss is the rule's and a penalty that no sample has a part in. */
 static fixture with_own_loss(loss_rule *rule) {
     fixture f = {.context = test_context(1)};
@@ -142,7 +173,13 @@ static void a_models_own_loss_is_that_of_the_whole_batch(void **state) {
                                 all_pairs,
                                 hardest_sample,
                                 dropout_of_several_rows,
-                                running_sum_of_several_rows};
+                                running_sum_of_several_rows,
+                                running_product,
+                                standardised_across_samples,
+                                normalised_as_one_layer,
+                                reversed_samples,
+                                sorted_samples,
+                                triangle_of_samples};
     for (size_t i = 0; i < HD_COUNT(rules); i++) {
         fixture alone = with_own_loss(rules[i]), shared = with_own_loss(rules[i]);
         compare_and_tear_down(&alone, &shared, HD_TYPE(HD_FLOAT32, BATCH, FEATURES));
