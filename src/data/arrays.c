@@ -83,6 +83,16 @@ static bool reframes(const hd_dataset *dataset) {
            ((image->crop_height || image->crop_width) && !image->cover);
 }
 
+/* A model that was trained on framed pictures had them resized to fit, and flattened plane by plane. */
+static bool needs_recalled_frame(const hd_dataset *dataset, const hd_data_request *request,
+                                 const hd_type *stored) {
+    hd_type fitted;
+    hd_axis_move move;
+    return request->recalled && dataset->image.crop_height &&
+           (request->wanted.rank == 1 ||
+            hd_fit_sample(stored, &request->wanted, &fitted, &move, NULL) != HD_OK);
+}
+
 static void find_channels(array_source *source, const hd_type *sample) {
     int64_t count = hd_type_count(sample);
     bool planar = sample->rank >= 3 && sample->dims[0] == 3;
@@ -141,7 +151,8 @@ static bool changes_values(const hd_image_options *image, int64_t channels) {
 static hd_status make_values_ready(array_source *source, const hd_type *sample, const hd_image_options *image,
                                    hd_error **err) {
     hd_dtype from = source->samples->view.type.dtype, to = sample->dtype;
-    find_channels(source, sample);
+    const hd_type stored = sample_type(source->samples);
+    find_channels(source, sample->rank == 1 ? &stored : sample);
     hd_pixel_table_fill(&source->table, image);
     bool changes = hd_is_float(to) && changes_values(image, source->channels);
     if ((from == HD_UINT8 && to == HD_FLOAT32) || (from == to && !changes))
@@ -208,7 +219,7 @@ static hd_status add_pictures(hd_dataset *dataset, const hd_data_request *reques
 static hd_status add_samples(hd_dataset *dataset, const hd_data_request *request, const hd_arrays *arrays,
                              const hd_type *stored, hd_error **err) {
     hd_picture first;
-    if (reframes(dataset) && as_picture(stored, &first))
+    if ((reframes(dataset) || needs_recalled_frame(dataset, request, stored)) && as_picture(stored, &first))
         return add_pictures(dataset, request, arrays, &first, err);
     if (dataset->augment || (reframes(dataset) && !request->recalled))
         return hd_fail(

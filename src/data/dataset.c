@@ -117,6 +117,13 @@ static hd_status note_preparation(hd_dataset *dataset, const hd_data_request *re
     return dataset->preparation ? HD_OK : hd_fail_memory(err);
 }
 
+static bool is_map(const hd_type *target) {
+    int long_axes = 0;
+    for (int axis = 0; axis < target->rank; axis++)
+        long_axes += target->dims[axis] > 1;
+    return long_axes > 1;
+}
+
 static hd_status fill(hd_dataset *dataset, const hd_data_request *request, const hd_arrays *arrays,
                       hd_error **err) {
     dataset->kind = "tensors";
@@ -128,6 +135,11 @@ static hd_status fill(hd_dataset *dataset, const hd_data_request *request, const
         dataset->target = dataset->sample;
         dataset->class_count = 0;
         dataset->class_names = NULL;
+    } else if (dataset->augment && is_map(&dataset->target)) {
+        return hd_fail(
+            err, HD_E_ARGUMENT,
+            "%s: a target is a map of %s, which would not move with its picture; leave out the augmentation",
+            request->path, hd_shape_text(&dataset->target).text);
     }
     if (request->options.label_column && strcmp(dataset->kind, "csv") != 0)
         return hd_fail(err, HD_E_ARGUMENT, "%s: this is no table; leave out the label column", request->path);

@@ -101,6 +101,8 @@ hd_status hd_open_arrays(hd_dataset *dataset, const hd_data_request *request, co
  * release even on failure. If the classes are set already, `given` holds their indices. */
 hd_status hd_settle_targets(hd_dataset *dataset, const hd_data_request *request, hd_tensor *const given[],
                             hd_tensor *ready[], hd_error **err);
+/* Lets `index` find the place of each name. */
+hd_status hd_index_classes(const char *const *names, size_t count, hd_names *index, hd_error **err);
 /* Sets the classes to the model's, or else to the distinct names that were found, sorted. `index` finds each.
  */
 hd_status hd_settle_classes(hd_dataset *dataset, const hd_data_request *request, const char *const *found,

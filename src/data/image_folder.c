@@ -118,21 +118,41 @@ static hd_status holds_folders(hd_arena *arena, const char *folder, bool *found,
     return HD_OK;
 }
 
-/* A folder named "train" that holds only pictures is a class, perhaps beside "bus". */
+/* A folder named "train" that holds only pictures is a class beside "bus", but not beside "test" alone. */
+static hd_status find_split(hd_arena *arena, const char *folder, const hd_listing *listing, bool *is_split,
+                            hd_error **err) {
+    size_t folders = 0, parts = 0;
+    for (size_t i = 0; i < listing->count; i++) {
+        const char *path = hd_join_path(arena, folder, listing->names[i]);
+        if (!path)
+            return hd_fail_memory(err);
+        if (!hd_is_folder(path))
+            continue;
+        folders++;
+        if (hd_part_named(listing->names[i], strlen(listing->names[i])) >= 0) {
+            parts++;
+            HD_TRY(holds_folders(arena, path, is_split, err));
+        }
+    }
+    *is_split |= parts > 1 && parts == folders;
+    return HD_OK;
+}
+
 static hd_status add_parts(hd_dataset *dataset, const hd_data_request *request, walk *state,
                            const hd_listing *listing, hd_error **err) {
     bool is_split = false;
-    for (int pass = 0; pass < 2 && (pass == 0 || is_split); pass++)
-        for (size_t i = 0; i < listing->count; i++) {
-            hd_part part = hd_part_named(listing->names[i], strlen(listing->names[i]));
-            const char *path = part < 0 ? "" : hd_join_path(state->arena, request->path, listing->names[i]);
-            if (!path)
-                return hd_fail_memory(err);
-            if (hd_is_folder(path))
-                HD_TRY(pass == 0 ? holds_folders(state->arena, path, &is_split, err)
-                                 : add_part(dataset, request, state, part, path, err));
-        }
-    return is_split ? HD_OK : add_part(dataset, request, state, HD_PART_TRAINING, request->path, err);
+    HD_TRY(find_split(state->arena, request->path, listing, &is_split, err));
+    if (!is_split)
+        return add_part(dataset, request, state, HD_PART_TRAINING, request->path, err);
+    for (size_t i = 0; i < listing->count; i++) {
+        hd_part part = hd_part_named(listing->names[i], strlen(listing->names[i]));
+        const char *path = part < 0 ? "" : hd_join_path(state->arena, request->path, listing->names[i]);
+        if (!path)
+            return hd_fail_memory(err);
+        if (hd_is_folder(path))
+            HD_TRY(add_part(dataset, request, state, part, path, err));
+    }
+    return HD_OK;
 }
 
 static hd_status number_classes(hd_dataset *dataset, const hd_data_request *request, const walk *state,

@@ -44,8 +44,8 @@ static reading read_name(const char *name) {
     reading found = {.role = NO_ROLE, .part = HD_PART_TRAINING};
     for (size_t length; *name; name += length ? length : 1) {
         length = word_length(name);
-        if (role_named(name, length) != NO_ROLE)
-            found.role = role_named(name, length);
+        if (role_named(name, length) != NO_ROLE) /* "y_data" and "target_images" are targets */
+            found.role = found.role == TARGETS ? TARGETS : role_named(name, length);
         else if (hd_part_named(name, length) >= 0)
             found.part = hd_part_named(name, length);
         else if ((length <= 4 && strncasecmp(name, "idx", 3) == 0) || strncasecmp(name, "ubyte", 5) == 0)

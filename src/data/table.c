@@ -58,7 +58,7 @@ static row_kind classify_row(const hd_csv *csv, size_t width) {
             names_label |= hd_is_one_of(cell, label_names) && (cell[1] || numbers == counting);
     }
     bool is_comment = hd_csv_cell(csv, 0)[0] == '#';
-    if (csv->count < width || filled < 2 || (is_comment && csv->count > width))
+    if (csv->count < width || filled < (width > 1 ? 2 : 1) || (is_comment && csv->count > width))
         return numbers > 0 && !is_comment ? SHORT_DATA : TITLE;
     /* pandas heads columns that have no names with 0, 1, 2 and so on. */
     bool is_numbered = counting == numbers && numbers >= (hd_csv_cell(csv, 0)[0] ? 4 : 2);
@@ -93,12 +93,14 @@ static bool holds_a_number(const hd_csv *csv) {
 static hd_status find_header(table *t, hd_error **err) {
     size_t rows, width;
     HD_TRY(hd_csv_usual_width(&t->csv, &width, &rows, err));
+    if (width == 0 && !t->wants_labels)
+        width = 1;
     t->width = width;
     hd_csv_place doubtful = {0};
     for (int headers = 0; headers <= MOST_HEADERS;) {
         hd_csv_place before = t->csv.next;
         HD_TRY(hd_csv_next(&t->csv, err));
-        if (t->csv.count == 0 || width < 2)
+        if (t->csv.count == 0 || width == 0)
             break;
         row_kind kind = classify_row(&t->csv, width);
         if (kind == DATA || (t->names && kind != TITLE && holds_a_number(&t->csv))) {
@@ -158,6 +160,9 @@ static hd_status choose_label(table *t, const hd_data_request *request, hd_error
     if (t->label == t->width && t->names)
         hd_warn(request->context, "%s: the label column is taken to be the last, '%s'", request->path,
                 t->names[t->width - 1]);
+    if (!t->names && !asked && json_is_string(recalled))
+        hd_warn(request->context, "%s has no header, so the model's label column '%s' is taken to be the last",
+                request->path, json_string_value(recalled));
     t->label = t->label < t->width ? t->label : t->width - 1;
     return HD_OK;
 }
@@ -340,6 +345,18 @@ static bool is_amount(const char *cell) {
            strpbrk(cell, "%$\u20ac\u00a3\u00a5");
 }
 
+/* Numbers may name some of a model's classes, such as "1" and "2" beside "3+". */
+static hd_status all_name_classes(const table *t, const hd_dataset_options *options, bool *all,
+                                  hd_error **err) {
+    hd_names index = {0};
+    hd_status status = hd_index_classes(options->class_names, options->class_count, &index, err);
+    *all = options->targets != HD_TARGETS_VALUES;
+    for (size_t row = 0; row < t->rows && *all; row++)
+        *all = hd_names_find(&index, t->labels[row]) >= 0;
+    hd_names_free(&index);
+    return status;
+}
+
 /* A few words among numbers are mistakes, unless the column is said to hold classes. */
 static hd_status read_labels(const table *t, hd_dataset *dataset, const hd_data_request *request,
                              hd_tensor **targets, hd_error **err) {
@@ -351,7 +368,9 @@ static hd_status read_labels(const table *t, hd_dataset *dataset, const hd_data_
             first_word = row;
     bool said = options->targets == HD_TARGETS_CLASSES || options->class_count > 0;
     bool seem_names = 2 * words > t->rows && !is_amount(t->labels[first_word]);
-    if (words > 0 && (said || (seem_names && options->targets == HD_TARGETS_AUTO)))
+    bool are_known;
+    HD_TRY(all_name_classes(t, options, &are_known, err));
+    if (are_known || (words > 0 && (said || (seem_names && options->targets == HD_TARGETS_AUTO))))
         return read_class_names(t, dataset, request, targets, err);
     if (words > 0)
         return fail_cell(t, t->lines[first_word], t->label, t->labels[first_word], err);

@@ -21,7 +21,7 @@ typedef struct survey {
     bool whole, one_hot;
 } survey;
 
-static hd_status index_names(const char *const *names, size_t count, hd_names *index, hd_error **err) {
+hd_status hd_index_classes(const char *const *names, size_t count, hd_names *index, hd_error **err) {
     for (size_t i = count; i-- > 0;) /* backwards, so that the first of two alike wins */
         if (!hd_names_set(index, names[i], (int64_t)i))
             return hd_fail_memory(err);
@@ -84,7 +84,7 @@ hd_status hd_settle_classes(hd_dataset *dataset, const hd_data_request *request,
     dataset->target = (hd_type){.dtype = HD_INT64};
     HD_TRY(options->class_count ? keep_names(dataset, options->class_names, options->class_count, err)
                                 : keep_distinct(dataset, found, count, err));
-    HD_TRY(index_names(dataset->class_names, dataset->class_count, index, err));
+    HD_TRY(hd_index_classes(dataset->class_names, dataset->class_count, index, err));
     if (options->class_count == 0)
         warn_of_twins(dataset, request);
     for (size_t i = 0; options->class_count && i < count; i++)
@@ -276,7 +276,8 @@ static hd_status make_classes(hd_dataset *dataset, const survey *all, hd_tensor 
         target->rank--;
     hd_names index = {0};
     bool by_name = names_are_numbers(dataset);
-    hd_status status = by_name ? index_names(dataset->class_names, dataset->class_count, &index, err) : HD_OK;
+    hd_status status =
+        by_name ? hd_index_classes(dataset->class_names, dataset->class_count, &index, err) : HD_OK;
     if (status == HD_OK)
         status = index_parts(dataset, all, by_name ? &index : NULL, ready, err);
     hd_names_free(&index);

@@ -60,6 +60,8 @@ static void pixels_follow_the_preparation(void **state) {
                        DATA_OPTIONS(SAMPLE(3, 1, 2), .sample_dtype = to, .image = PIXELS(.resize = 2)), 255,
                        "1x3x1x2 [1 1 1 1 1 1]");
     }
+    assert_samples(HD_TYPE(HD_UINT8, 1, 1, 2, 3), DATA_OPTIONS(SAMPLE(6), .image = centred), 1,
+                   "1x6 [0 0 0 3 3 3]");
     const char *of_bytes = "{\"divisor\": 255}";
     assert_samples(HD_TYPE(HD_FLOAT32, 1, 3), DATA_OPTIONS(.preparation = of_bytes), 255, "1x3 [1 2 3]");
     assert_samples(HD_TYPE(HD_FLOAT32, 1, 1), DATA_OPTIONS(.preparation = of_bytes), 1, "1x1 [1]");
@@ -135,6 +137,8 @@ static void arrays_are_found_by_their_usual_names(void **state) {
                                     {"X", "Y", "mean"},
                                     {"data", "target", "target_names"},
                                     {"arr_0", "arr_1"},
+                                    {"x_data", "y_data"},
+                                    {"input_images", "target_images"},
                                     {"x_train", "y_train", "x_test", "y_test"},
                                     {"Xtrain", "ytrain", "Xtest", "ytest"},
                                     {"trainImages", "trainLabels", "test-images", "test-labels"}};
@@ -178,11 +182,38 @@ static void idx_files_are_found_by_their_usual_names(void **state) {
     assert_true(fail_each_allocation(read_dataset, folder) > 0);
 }
 
+static void what_was_augmented_is_tested_in_the_same_form(void **state) {
+    (void)state;
+    const hd_type colour = HD_TYPE(HD_UINT8, 1, 2, 2, 3), grey = HD_TYPE(HD_UINT8, 1, 1, 1),
+                  y = HD_TYPE(HD_INT32, 1);
+    hd_dataset *trained;
+    assert_ok(make(colour, y, counting, DATA_OPTIONS(SAMPLE(12), .augment = HD_AUGMENT_FLIP), &trained, ERR));
+    const char *planar = "1x12 [1 4 7 10 2 5 8 11 3 6 9 12]";
+    assert_samples(colour, DATA_OPTIONS(SAMPLE(12), .augment = HD_AUGMENT_FLIP), 255, planar);
+    assert_samples(colour, DATA_OPTIONS(SAMPLE(12), .preparation = dataset_info(trained).preparation), 255,
+                   planar);
+    hd_dataset_release(trained);
+    assert_ok(
+        make(grey, y, counting, DATA_OPTIONS(SAMPLE(3, 1, 2), .augment = HD_AUGMENT_FLIP), &trained, ERR));
+    assert_samples(grey, DATA_OPTIONS(SAMPLE(3, 1, 2), .preparation = dataset_info(trained).preparation), 255,
+                   "1x3x1x2 [1 1 1 1 1 1]");
+    hd_dataset_release(trained);
+}
+
+static void pictures_are_not_moved_without_their_maps(void **state) {
+    (void)state;
+    hd_dataset *dataset;
+    assert_refused(make(HD_TYPE(HD_UINT8, 1, 2, 2), HD_TYPE(HD_INT32, 1, 2, 2), counting,
+                        DATA_OPTIONS(.augment = HD_AUGMENT_FLIP), &dataset, ERR),
+                   HD_E_ARGUMENT, "would not move with");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(samples_are_fitted_where_that_is_unambiguous), TEST(pixels_follow_the_preparation),
-        TEST(later_pixels_are_scaled_as_the_samples_were),  TEST(targets_are_told_apart),
-        TEST(arrays_are_found_by_their_usual_names),        TEST(idx_files_are_found_by_their_usual_names),
+        TEST(samples_are_fitted_where_that_is_unambiguous),  TEST(pixels_follow_the_preparation),
+        TEST(later_pixels_are_scaled_as_the_samples_were),   TEST(targets_are_told_apart),
+        TEST(arrays_are_found_by_their_usual_names),         TEST(idx_files_are_found_by_their_usual_names),
+        TEST(what_was_augmented_is_tested_in_the_same_form), TEST(pictures_are_not_moved_without_their_maps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

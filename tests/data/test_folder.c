@@ -58,11 +58,24 @@ static void a_damaged_picture_is_named(void **state) {
                    "bad/cat/b.png: the PNG is damaged");
 }
 
+static void parts_without_classes_are_no_classes(void **state) {
+    (void)state;
+    picture("plain/train/a.png", 2, 2, 10);
+    picture("plain/test/a.png", 2, 2, 20);
+    const char *path = scratch_path("plain");
+    assert_refused(read_dataset((void *)path, ERR), HD_E_FORMAT, "no data here");
+    hd_dataset *dataset = open_dataset(path, DATA_OPTIONS(.targets = HD_TARGETS_SAMPLES));
+    assert_int_equal(hd_dataset_count(dataset, HD_PART_TRAINING), 1);
+    assert_int_equal(hd_dataset_count(dataset, HD_PART_TEST), 1);
+    hd_dataset_release(dataset);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(classes_are_folders_in_byte_order),
         TEST(parts_share_their_classes),
         TEST(a_damaged_picture_is_named),
+        TEST(parts_without_classes_are_no_classes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -97,6 +97,12 @@ static void guesses_are_told(void **state) {
     assert_non_null(strstr(warnings.data, "taken to be the last, 'pet'"));
     assert_non_null(strstr(warnings.data, "column 1 only names the rows"));
     assert_non_null(strstr(warnings.data, "'Cat' and 'cat' count as two classes"));
+    hd_dataset *bare;
+    assert_ok(hd_dataset_open(context, csv("5,0\n6,1\n"),
+                              DATA_OPTIONS(.preparation = dataset_info(dataset).preparation), &bare, ERR));
+    assert_non_null(
+        strstr(warnings.data, "no header, so the model's label column 'pet' is taken to be the last"));
+    hd_dataset_release(bare);
     hd_dataset_release(dataset);
     hd_context_release(context);
     hd_buffer_free(&warnings);
@@ -110,6 +116,21 @@ static void damage_and_lack_of_memory_are_survived(void **state) {
     assert_true(fail_each_allocation(read_dataset, (void *)csv("1,-1\n2,1\n")) > 0);
 }
 
+static void classes_that_look_like_numbers_go_by_name(void **state) {
+    (void)state;
+    const hd_dataset_options *options = DATA_OPTIONS(CLASSES("1", "2", "3+"));
+    assert_data(csv("a,label\n5,1\n6,2\n"), options, 1, "2x1 [5 6] -> 2 [0 1] 1 2 3+");
+    assert_data(csv("a,label\n5,0\n6,2\n"), options, 1, "2x1 [5 6] -> 2 [0 2] 1 2 3+");
+}
+
+static void one_feature_needs_no_second_column(void **state) {
+    (void)state;
+    const hd_dataset_options *options = DATA_OPTIONS(SAMPLE(1), .targets = HD_TARGETS_SAMPLES);
+    assert_data(csv("size\n5\n6.5\n"), options, 1, "2x1 [5 6.5] -> 2x1 [5 6.5]");
+    assert_data(csv("0\n1\n"), options, 1, "2x1 [0 1] -> 2x1 [0 1]");
+    assert_bad("size\n5\n", NULL, HD_E_FORMAT, "one for the label");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(every_dialect_reads_alike),
@@ -118,6 +139,8 @@ int main(void) {
         TEST(bad_cells_are_named),
         TEST(guesses_are_told),
         TEST(damage_and_lack_of_memory_are_survived),
+        TEST(classes_that_look_like_numbers_go_by_name),
+        TEST(one_feature_needs_no_second_column),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
