@@ -24,7 +24,7 @@ import numpy as np
 Array = np.ndarray[Any, np.dtype[Any]]
 Message = dict[int, list[bytes]]
 
-LEAST_PASSES = {"node": 847, "pytorch-converted": 82, "pytorch-operator": 35}
+LEAST_PASSES = {"node": 850, "pytorch-converted": 82, "pytorch-operator": 35}
 BFLOAT16 = 16
 DTYPES = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8"}
 DTYPES |= {12: "u4", 13: "u8", BFLOAT16: "u2"}
@@ -32,8 +32,6 @@ DTYPES |= {12: "u4", 13: "u8", BFLOAT16: "u2"}
 NOT_COMPARABLE = {
     "test_adam_multiple": "the stored values are wrong",
     "test_cast*_FLOAT_to_BFLOAT16*": "the stored values are truncated instead of rounded",
-    "test_resize_downsample_scales_*_align_corners": "ONNX Runtime rounds the size before it aligns",
-    "test_maxunpool_export_with_output_shape": "ONNX Runtime takes the indices as places in output_shape",
 }
 
 # Strings, sequences, optionals, control flow, quantisation and signal processing.

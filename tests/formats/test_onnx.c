@@ -44,7 +44,7 @@ static const struct {
      "floats s 4 1,1,2,2; Resize x,_,s y mode=linear coordinate_transformation_mode=asymmetric"},
     {10, "floats s 4 1,1,0.6,1.5; Resize x,s y",
      "ints r 2 0,2; ints c 6 0,0,1,2,2,3; Gather x,r g axis=2; Gather g,c y axis=3"},
-    {13, "floats s 4 1,1,0.6,0.6; Resize x,_,s y mode=linear coordinate_transformation_mode=align_corners",
+    {18, "floats s 4 1,1,0.6,0.6; Resize x,_,s y mode=linear coordinate_transformation_mode=align_corners",
      "ints ends 2 0,3; Gather x,ends g axis=2; Gather g,ends y axis=3"},
     {11,
      "ints s 4 2,3,4,4; MaxPool x p,i kernel_shape=[3,3] strides=[3,3]; MaxUnpool p,i,s y kernel_shape=[3,3] "

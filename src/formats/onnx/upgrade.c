@@ -19,8 +19,8 @@ typedef struct draft {
     hd_attr *attrs;
     hd_value *in;
     int attr_count, input_count, output_count;
-    hd_value final_shape; /* if it is set, the output is reshaped to it */
-    bool has_real_mask;   /* the second output has the type of the first */
+    hd_value final_shape, padded_shape; /* if one is set, the output is reshaped or padded to it */
+    bool has_real_mask;                 /* the second output has the type of the first */
 } draft;
 
 typedef struct upgrade {
@@ -240,6 +240,47 @@ static void cast_to_known_type(draft *d, const upgrade *row) {
     set_default(d, (hd_attr)HD_INT(row->attr, dtype));
 }
 
+/* ONNX's conformance cases give the next two operators other meanings than ONNX Runtime does. These writers
+ * always mean the latter. */
+static bool is_for_the_runtime(const draft *d) {
+    const char *writer = onnx_text(d->im->proto->producer_name);
+    return strcmp(writer, "pytorch") == 0 || strcmp(writer, "hardy") == 0;
+}
+
+/* The indices are places in the smallest result, which is then padded. Those of a MaxPool cannot be. */
+static void unpool_then_pad(draft *d, const upgrade *row) {
+    const hd_node *source = d->in[1] == HD_NONE ? NULL : hd_graph_producer(d->im->graph, d->in[1]);
+    if (is_for_the_runtime(d) || (source && source->is.op == &hd_op_max_pool))
+        return;
+    d->padded_shape = d->in[row->input];
+    d->in[row->input] = HD_NONE;
+}
+
+static hd_value pad_to(hd_builder *b, hd_value x, hd_value shape) {
+    hd_value after = HD_APPLY(b, sub, shape, HD_APPLY(b, shape, x)), before = HD_APPLY(b, sub, shape, shape);
+    return HD_APPLY(b, pad, x, HD_APPLY_WITH(b, concat, HD_ATTRS(HD_INT("axis", 0)), before, after));
+}
+
+/* An axis that shrinks has its corners aligned before its length is rounded down, which crops its end. */
+static void align_before_rounding(draft *d, const upgrade *row) {
+    hd_builder *b = d->b;
+    const hd_attr *mode = hd_attr_find(d->attrs, row->attr);
+    hd_value scales = d->in[2];
+    if (!mode || mode->kind != HD_ATTR_TEXT || strcmp(mode->text, "align_corners") != 0 || scales == HD_NONE ||
+        d->in[3] != HD_NONE || is_for_the_runtime(d) || !may_shrink(hd_b_known(b, scales)))
+        return;
+    hd_value one = hd_b_scalar(b, HD_FLOAT32, 1), zeros = HD_APPLY(b, sub, scales, scales);
+    hd_value lengths = HD_APPLY(b, mul, scales, hd_b_cast(b, HD_APPLY(b, shape, d->in[0]), HD_FLOAT32));
+    hd_value span = HD_APPLY(b, sub, lengths, one), kept = HD_APPLY(b, floor, span);
+    kept = HD_APPLY(b, div, kept, HD_APPLY(b, max, span, one));
+    hd_value ends = HD_APPLY(b, where, HD_APPLY(b, less, scales, one), kept, one);
+    take(d, row->attr, HD_ATTR_TEXT);
+    set_default(d, (hd_attr)HD_TEXT(row->attr, "tf_crop_and_resize"));
+    set_input(d, 1, HD_APPLY_WITH(b, concat, HD_ATTRS(HD_INT("axis", 0)), zeros, ends));
+    set_input(d, 2, HD_NONE);
+    set_input(d, 3, hd_b_cast(b, lengths, HD_INT64));
+}
+
 static const upgrade upgrades[] = {
     {"", 1, 5, drop, "consumed_inputs", 0},
     {"", 1, 6, drop, "is_test", 0},
@@ -262,6 +303,7 @@ static const upgrade upgrades[] = {
     {"Hardmax", 1, 12, over_trailing_axes, "axis", 0},
     {"LogSoftmax", 1, 12, over_trailing_axes, "axis", 0},
     {"LpPool", 1, 1, real_to_whole, "p", 0},
+    {"MaxUnpool", 1, 21, unpool_then_pad, NULL, 2},
     {"Softmax", 1, 12, over_trailing_axes, "axis", 0},
     {"PRelu", 1, 6, slope_by_channel, NULL, 0},
     {"Pad", 1, 1, to_input, "paddings", 1},
@@ -274,6 +316,7 @@ static const upgrade upgrades[] = {
     {"Resize", 10, 10, shrink_first, "nearest_mode", 2},
     {"Resize", 11, INT_MAX, empty_is_absent, NULL, 1},
     {"Resize", 11, INT_MAX, empty_is_absent, NULL, 2},
+    {"Resize", 11, 17, align_before_rounding, "coordinate_transformation_mode", 0},
     {"RoiAlign", 10, 15, early_roi_align, "coordinate_transformation_mode", 0},
     {"Slice", 1, 9, to_input, "starts", 1},
     {"Slice", 1, 9, to_input, "ends", 2},
@@ -430,6 +473,8 @@ void hd_onnx_emit(onnx_importer *im, const onnx_node *node, const hd_value in[],
     hd_b_emit(d.b, (hd_operation){d.op, d.attrs}, d.in, d.input_count, out, d.output_count);
     if (d.final_shape != HD_NONE && hd_b_ok(d.b))
         out[0] = HD_APPLY_WITH(d.b, reshape, HD_ATTRS(HD_INT("allowzero", 1)), out[0], d.final_shape);
+    if (d.padded_shape != HD_NONE && hd_b_ok(d.b))
+        out[0] = pad_to(d.b, out[0], d.padded_shape);
     if (d.has_real_mask && hd_b_ok(d.b))
         out[1] = HD_APPLY(d.b, cast_like, out[1], out[0]);
 }
