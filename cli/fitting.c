@@ -217,6 +217,16 @@ void end_training(const training *run, hd_status status) {
     leave_ranks();
 }
 
+void check_saved(const training *run, hd_status status) {
+    if (status == HD_E_UNSUPPORTED) {
+        const char *path = unused_path(default_stem(run), ".checkpoint");
+        if (hd_trainer_save(run->trainer, path, NULL) == HD_OK)
+            warn("the training is kept in %s; give that to --resume, with another kind of file for --save",
+                 path);
+    }
+    check(status);
+}
+
 const char *plot_path(const training *run, const flag *named, const char *name) {
     if (named->given || fit_flags.no_plots.given)
         return named->text;

@@ -45,6 +45,8 @@ void resume_training(const training *run);
 hd_fit_options watch_training(training *run);
 /* Returns only for HD_OK. An interrupted run saves a checkpoint first. */
 void end_training(const training *run, hd_status status);
+/* As `check`, but a model that the format cannot hold leaves a checkpoint. */
+void check_saved(const training *run, hd_status status);
 /* Prints the results and draws the curve, once --save is written. Gives the object for --json. */
 json_t *report_training(const training *run);
 

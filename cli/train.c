@@ -249,7 +249,7 @@ static void train_model(const char *const operands[]) {
     end_training(&run, status == HD_OK ? evaluate_at_end(&run, &watch) : status);
 
     if (fit_flags.save.given)
-        check(hd_model_save(run.model, fit_flags.save.text, ERR));
+        check_saved(&run, hd_model_save(run.model, fit_flags.save.text, ERR));
     json_t *report = report_training(&run);
     draw_confusion(&run, report);
     print_json(report);

@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 from circuits import write_gexf
 from conftest import PROGRAM, hardy, network, refusal, report, write_png
+from protobuf import field
 
 MIB = 1 << 20
 
@@ -188,17 +189,6 @@ def aliases():
 
 def nested_yaml():
     return with_settings("[" * 1_000_000)
-
-
-def varint(number):
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
-def field(tag, body):
-    if isinstance(body, int):
-        return varint(tag << 3) + varint(body)
-    body = body.encode() if isinstance(body, str) else body
-    return varint(tag << 3 | 2) + varint(len(body)) + body
 
 
 def doubling_functions():

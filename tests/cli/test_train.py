@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from conftest import PROGRAM, ROOT, hardy, network, refusal, report, snapshot, write_png
 from numpy.testing import assert_array_equal
+from protobuf import field
 
 TRAIN = ["train", "net.json", "--data", "data.npz"]
 
@@ -250,3 +251,28 @@ def test_the_c_example() -> None:
     np.save("grey.npy", np.full((1, 1, 28, 28), 0.5, "f"))
     best = report("run", "m.onnx", "--input", "grey.npy", "--top", 1)["top"][0][0]["class"]
     assert printed.endswith(f"class {best}\n")
+
+
+def test_a_model_that_the_format_cannot_hold_leaves_a_checkpoint() -> None:
+    def node(kind, inputs, output, more=b""):
+        return field(1, b"".join(field(1, name) for name in inputs) + field(2, output) + field(4, kind) + more)
+
+    def floats(name, array):
+        sizes = b"".join(field(1, size) for size in array.shape)
+        return field(5, sizes + field(2, 1) + field(8, name) + field(9, array.astype("f4").tobytes()))
+
+    withdrawn = field(5, field(1, "coordinate_transformation_mode") + field(4, "tf_half_pixel_for_nn"))
+    shape = b"".join(field(1, size) for size in (field(2, "N"), field(1, 1), field(1, 6), field(1, 6)))
+    graph = (
+        node("Resize", ["x", "", "s"], "r", withdrawn) + node("Flatten", "r", "f") + node("MatMul", "fw", "y")
+    )
+    graph += floats("s", np.array([1, 1, 2, 2])) + floats("w", np.zeros((144, 3)))
+    graph += field(11, field(1, "x") + field(2, field(1, field(1, 1) + field(2, shape)))) + field(
+        12, field(1, "y")
+    )
+    Path("old.onnx").write_bytes(field(1, 6) + field(7, graph) + field(8, field(2, 11)))
+    train = "train", "old.onnx", "--data", "data.npz", "--epochs", 2, "--no-plots"
+    assert "kept in m.checkpoint" in hardy(*train, "--save", "m.onnx", status=1).stderr
+    hardy(*train, "--resume", "m.checkpoint", "--save", "rescued.npz")
+    hardy(*train, "--save", "direct.npz")
+    assert same_bytes("rescued.npz", "direct.npz")
