@@ -51,6 +51,17 @@ static void copy_name(hd_graph *to, const hd_graph *from, hd_value value, const 
         hd_graph_name_value(to, map[value], name);
 }
 
+/* The name of an input that a layer overwrites in place, as Caffe's do, finds the last value. */
+static void copy_overwritten_names(hd_graph *to, const hd_graph *from, const hd_value map[]) {
+    hd_builder *b = &to->builder;
+    for (size_t i = 0; i < from->input_count && hd_b_ok(b); i++) {
+        const char *name = to->inputs[i].name;
+        hd_value last = name ? hd_graph_find(from, name) : HD_NONE;
+        if (last != from->inputs[i].value && map[last] != HD_NONE && !hd_names_set(&to->names, name, map[last]))
+            hd_b_check(b, hd_fail_memory(&b->error));
+    }
+}
+
 static void copy_needed(hd_graph *to, const hd_graph *from, hd_rewrite_rule *rule, void *user,
                         const bool needed[], hd_value map[]) {
     hd_builder *b = &to->builder;
@@ -74,6 +85,7 @@ static void copy_needed(hd_graph *to, const hd_graph *from, hd_rewrite_rule *rul
         for (int i = 0; i < node->output_count; i++)
             copy_name(to, from, node->out[i], map);
     }
+    copy_overwritten_names(to, from, map);
     for (size_t i = 0; i < from->output_count; i++)
         hd_graph_add_output(to, map[from->outputs[i].value], &from->outputs[i]);
     for (size_t i = 0; i < from->assignment_count; i++)

@@ -200,6 +200,18 @@ static void want_of_memory_changes_nothing(void **state) {
     assert_true(fail_each_allocation(load_and_edit, (void *)onnx_file(18, classifier)) > 100);
 }
 
+static void an_overwritten_input_keeps_its_meaning(void **state) {
+    (void)state;
+    hd_model *model = load_model(scratch_text(
+        "net.prototxt", "layer { name: 'in' type: 'Input' top: 'x' input_param { shape { dim: 1 dim: 3 } } }"
+                        "layer { name: 'relu' type: 'ReLU' bottom: 'x' top: 'x' }"
+                        "layer { name: 'y' type: 'TanH' bottom: 'x' top: 'y' }"));
+    assert_ok(hd_model_set_input_shape(model, "x", (int64_t[]){2, 3}, 2, ERR));
+    assert_ok(hd_model_select_outputs(model, (const char *[]){"x"}, 1, ERR));
+    assert_int_equal(model->graph->node_count, 1);
+    hd_model_release(model);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(a_freed_batch_gives_each_sample_its_old_result),
@@ -209,6 +221,7 @@ int main(void) {
         TEST(patterns_freeze_parameters_and_layers),
         TEST(heads_of_each_kind_are_replaced),
         TEST(want_of_memory_changes_nothing),
+        TEST(an_overwritten_input_keeps_its_meaning),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
