@@ -9,4 +9,3 @@ hd_status hd_check_data_source(const char *param, const char *source, int64_t ba
         return hd_fail(err, HD_E_ARGUMENT, "it has no batch_size; give one of 1 or more in %s", param);
     return HD_OK;
 }
-
