@@ -98,7 +98,7 @@ HD_API hd_status hd_model_set_input_shape(hd_model *model, const char *name, con
  * HD_E_SHAPE and the model is unchanged. */
 HD_API hd_status hd_model_free_batch(hd_model *model, hd_error **err);
 /* Frees each axis of the inputs along which the layers take another size. It is for a Caffe net that is to be
- * saved as ONNX: in Hardy that takes other sizes anyway. HD_E_SHAPE if none is freed. */
+ * saved as ONNX: in Hardy that takes other sizes anyway. HD_E_SHAPE if none is freed, or one was free. */
 HD_API hd_status hd_model_free_sizes(hd_model *model, hd_error **err);
 /* Makes these values, inner ones too, the outputs, and drops whatever they do not need. */
 HD_API hd_status hd_model_select_outputs(hd_model *model, const char *const *names, size_t count,
