@@ -10,7 +10,7 @@
 
 /* With constant weights, on planes, and with no residual or slope. */
 static bool is_plain_convolution(const hd_graph *graph, const hd_node *node, hd_window *window) {
-    if (!node || (node->is.op != &hd_op_conv && node->is.op != &hd_op_fused_conv))
+    if (!hd_is_forward_conv(node))
         return false;
     const hd_value_info *x = &graph->values[node->in[0]], *weights = &graph->values[node->in[1]];
     return weights->kind == HD_VALUE_CONSTANT && x->type.rank == 4 &&

@@ -4,10 +4,6 @@
 #include "graph/passes.h"
 #include "ops/fused.h"
 
-static bool is_convolution(const hd_node *node) {
-    return node && (node->is.op == &hd_op_conv || node->is.op == &hd_op_fused_conv);
-}
-
 /* Notes the BatchMoments of each convolution's result, and says whether there may be any. A part of a
  * concatenation is left out, for it may come to lie between other channels. */
 static bool find_moments(const hd_graph *graph, const hd_node *moments_of[]) {
@@ -15,7 +11,7 @@ static bool find_moments(const hd_graph *graph, const hd_node *moments_of[]) {
     for (size_t n = 0; n < graph->node_count; n++) {
         const hd_node *node = &graph->nodes[n];
         if (node->is.op == &hd_op_batch_moments && node->output_count == 2 &&
-            is_convolution(hd_graph_producer(graph, node->in[0]))) {
+            hd_is_forward_conv(hd_graph_producer(graph, node->in[0]))) {
             moments_of[node->in[0]] = node;
             found = true;
         }
@@ -30,7 +26,7 @@ static bool emit_measured(hd_graph *to, const hd_graph *from, const hd_node *nod
     (void)from;
     if (node->is.op == &hd_op_batch_moments)
         return map[node->out[0]] != HD_NONE;
-    const hd_node *moments = is_convolution(node) ? ((const hd_node **)user)[node->out[0]] : NULL;
+    const hd_node *moments = hd_is_forward_conv(node) ? ((const hd_node **)user)[node->out[0]] : NULL;
     if (!moments)
         return false;
     hd_value in[2 + HD_FINISH_INPUTS], out[3];

@@ -29,6 +29,10 @@ int *hd_graph_count_uses(const hd_graph *graph) {
     return uses;
 }
 
+bool hd_is_forward_conv(const hd_node *node) {
+    return node && (node->is.op == &hd_op_conv || node->is.op == &hd_op_fused_conv);
+}
+
 bool hd_graph_has_kernel(hd_graph *graph, const hd_node *node) {
     hd_builder *b = &graph->builder;
     hd_call call;

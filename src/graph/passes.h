@@ -17,6 +17,8 @@ hd_status hd_graph_fuse_maps(hd_graph **graph, hd_error **err);
 hd_status hd_graph_apply_pass(hd_graph **graph, hd_rewrite_rule *rule, void *user, hd_error **err);
 /* For each value, its readers. Yours to free; NULL if memory ran out. */
 int *hd_graph_count_uses(const hd_graph *graph);
+/* Conv or FusedConv. The node may be NULL. */
+bool hd_is_forward_conv(const hd_node *node);
 /* Whether the context's back end runs such a node. An error stays in the builder. */
 bool hd_graph_has_kernel(hd_graph *graph, const hd_node *node);
 

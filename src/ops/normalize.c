@@ -7,14 +7,12 @@
 
 /* 16-bit floats are widened, for the tuned kernels. It must do without types for export. */
 static hd_value normalize(hd_builder *b, const hd_node *node, const hd_value in[3], int64_t groups) {
-    hd_dtype dtype = hd_b_type(b, in[0]).dtype;
-    bool widens = hd_is_float(dtype) && hd_dtype_size(dtype) == 2;
-    hd_value wide[3];
-    for (int i = 0; i < 3; i++)
-        wide[i] = widens ? hd_b_cast(b, in[i], HD_FLOAT32) : in[i];
+    hd_value wide[3] = {hd_b_widen(b, in[0]), in[1], in[2]};
+    for (int i = 1; i < 3 && wide[0] != in[0]; i++)
+        wide[i] = hd_b_cast(b, in[i], HD_FLOAT32);
     const hd_attr *attrs = HD_ATTRS(*hd_attr_of(&node->is, "epsilon"), HD_INT("num_groups", groups));
     hd_value y = hd_b_apply(b, (hd_operation){&hd_op_group_normalize, attrs}, wide, 3);
-    return widens ? hd_b_cast(b, y, dtype) : y;
+    return hd_b_narrow(b, y, in[0]);
 }
 
 static void instance_expand(hd_builder *b, const hd_node *node, hd_value out[]) {
